@@ -1,0 +1,55 @@
+"""What the agent asks of the process that owns a link."""
+
+from msgspec import Struct
+
+from harness.plan.model import Link, Shaper
+from harness.protocol import Request
+from harness.results.records import LinkFacts, RttProbe
+
+
+class Route(Struct):
+    bind_host: str
+    bind_port: int
+    connect_host: str
+    connect_port: int
+    # Files to enter, in order.
+    worker_namespaces: list[str] = []
+    server_namespaces: list[str] = []
+
+
+class Traffic(Struct):
+    """Bytes, as seen from the worker."""
+
+    sent: int
+    received: int
+
+
+class Try(Request[None]):
+    shaper: Shaper
+
+
+class Build(Request[LinkFacts]):
+    """Without a link it gives plain loopback, in a private namespace if the shaper has one."""
+
+    shaper: Shaper
+    link: Link | None
+    delay_line_core: int | None = None
+
+
+class Probe(Request[RttProbe]):
+    """Calibrate, then measure afresh."""
+
+
+class NewRoute(Request[Route]):
+    """A free port for a server, and how a worker reaches it."""
+
+
+class Hold(Request[None]):
+    extra_rtt_s: float
+
+
+class CountBytes(Request[Traffic | None]):
+    pass
+
+
+LinkRequest = Try | Build | Probe | NewRoute | Hold | CountBytes

@@ -1,0 +1,59 @@
+"""Measures RTT and throughput with TCP, over the path that the product uses."""
+
+import socket
+import struct
+import time
+
+from harness.agent.network.forking import run_in_child
+from harness.agent.network.paths import Path
+
+_SIZE = struct.Struct("!Q")
+_MIN_PINGS, _MAX_PINGS, _PING_S = 7, 201, 0.12
+_MAX_TRANSFER_BYTES, _TRANSFER_S = 256 << 20, 0.12
+_CHUNK_BYTES = 1 << 20
+
+
+class Prober:
+    def __init__(self, path: Path) -> None:
+        with path.listen() as listener:
+            run_in_child(lambda: _acknowledge(listener))
+            route = path.route_to(listener.getsockname()[1], for_probe=True)
+        self._socket = socket.create_connection((route.connect_host, route.connect_port))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def rtts(self) -> list[float]:
+        self._exchange(0)
+        deadline = time.monotonic() + _PING_S
+        samples: list[float] = []
+        while len(samples) < _MIN_PINGS or (len(samples) < _MAX_PINGS and time.monotonic() < deadline):
+            samples.append(self._exchange(0))
+        return samples
+
+    def bits_per_s(self, rtt_s: float) -> float:
+        """Transfers grow until one is long beside the RTT. Each is acknowledged, so none lingers in a queue."""
+        size = 64 << 10
+        while (elapsed := self._exchange(size)) < _TRANSFER_S + 4 * rtt_s and size < _MAX_TRANSFER_BYTES:
+            size *= 2
+        return 8 * size / max(elapsed - rtt_s, elapsed / 2)
+
+    def _exchange(self, size: int) -> float:
+        chunk = memoryview(bytes(min(size, _CHUNK_BYTES)))
+        began = time.perf_counter()
+        self._socket.sendall(_SIZE.pack(size))
+        for sent in range(0, size, _CHUNK_BYTES):
+            self._socket.sendall(chunk[: size - sent])
+        if not self._socket.recv(1):
+            raise ConnectionError("the link's probe lost its connection")
+        return time.perf_counter() - began
+
+
+def _acknowledge(listener: socket.socket) -> None:
+    connection, _ = listener.accept()
+    listener.close()
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    buffer = bytearray(_CHUNK_BYTES)
+    while header := connection.recv(_SIZE.size, socket.MSG_WAITALL):
+        (remaining,) = _SIZE.unpack(header)
+        while remaining and (received := connection.recv_into(buffer, min(remaining, _CHUNK_BYTES))):
+            remaining -= received
+        connection.sendall(b".")

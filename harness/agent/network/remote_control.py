@@ -1,0 +1,37 @@
+"""The agent's handle on a link. The link lives in a process of its own, and its namespaces die with it."""
+
+import functools
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from harness.agent.network.messages import Hold
+from harness.agent.process import Process, Responder, python_module
+from harness.protocol import Request
+from harness.redaction import secrets_in
+
+T = TypeVar("T")
+
+_TIMEOUT_S = 180
+
+
+class LinkControl:
+    def __init__(self) -> None:
+        command = python_module("harness.agent.network")
+        self._owner = Responder(functools.partial(Process, "link", command, dict(os.environ), secrets_in(os.environ)))
+
+    def ask(self, request: Request[T]) -> T:
+        return self._owner.ask(request, time.monotonic() + _TIMEOUT_S)
+
+    @contextmanager
+    def held(self, extra_rtt_s: float) -> Iterator[None]:
+        self.ask(Hold(extra_rtt_s))
+        try:
+            yield
+        finally:
+            self.ask(Hold(0.0))
+
+    def close(self) -> None:
+        self._owner.stop()

@@ -1,0 +1,191 @@
+"""One scenario's link, server and worker."""
+
+import functools
+import shutil
+import tempfile
+import time
+from dataclasses import dataclass
+from statistics import median_low
+
+from harness import protocol
+from harness.agent.cores import Cores
+from harness.agent.environment import Environment
+from harness.agent.network import messages
+from harness.agent.network.remote_control import LinkControl
+from harness.agent.process import Process, Responder, python_module
+from harness.agent.telemetry import CardReader
+from harness.plan.model import Plan, Scenario
+from harness.redaction import redact
+from harness.results.records import CausalTest, Startup, Telemetry, Turn
+from harness.serving import FaultError
+
+_WATCH_S = 0.45
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the stations of a run share."""
+
+    plan: Plan
+    cores: Cores
+    card: CardReader | None
+    token: str
+
+
+class Station:
+    _worker: Responder
+    _link: LinkControl
+
+    def __init__(self, scenario: Scenario, site: Site) -> None:
+        self._scenario = scenario
+        self._site = site
+        self._server: Process | None = None
+        self._running: list[Process | Responder] = []
+        self._has_link = False
+        self._scratch: str | None = None
+        self._secrets: set[str] = set()
+        self._log = ""
+        # --timeout counts only the time spent on this station's own cell, and not its waits for the others.
+        self._allowance_s = site.plan.timeout_s
+
+    def handle(self, request: protocol.ScenarioRequest) -> object:
+        if isinstance(request, protocol.Start | protocol.Load):
+            self._allowance_s = self._site.plan.timeout_s
+        began = time.monotonic()
+        try:
+            return self._handle(request, began + self._allowance_s)
+        except FaultError as error:
+            error.fault.cause = redact(error.fault.cause, self._secrets)
+            raise
+        finally:
+            self._allowance_s -= time.monotonic() - began
+
+    def _handle(self, request: protocol.ScenarioRequest, deadline: float) -> object:
+        match request:
+            case protocol.OpenLink():
+                self._link, self._has_link = LinkControl(), True
+                assert self._site.plan.shaper is not None
+                return self._link.ask(
+                    messages.Build(self._site.plan.shaper, self._scenario.link, self._site.cores.delay_line)
+                )
+            case protocol.ProbeLink():
+                return self._link.ask(messages.Probe())
+            case protocol.Start():
+                return self._start(deadline)
+            case protocol.Load() | protocol.GiveEvidence() | protocol.Unload():
+                return self._worker.ask(request, deadline, self._server)
+            case protocol.TakeTurn():
+                return self._take_turn(request, deadline + request.seconds + request.warm_up_s)
+            case protocol.TestCause():
+                return self._test_cause(request.held_s, deadline)
+            case protocol.WatchCard():
+                return self._watch_card(deadline)
+            case protocol.ReadLog():
+                self._collect_log()
+                log, self._log = self._log, ""
+                return log
+            case protocol.Stop():
+                self._stop()
+                return None
+
+    def _start(self, deadline: float) -> Startup:
+        plan, mode = self._site.plan, self._scenario.mode
+        route = self._link.ask(messages.NewRoute()) if self._has_link else None
+        self._scratch = tempfile.mkdtemp(prefix="harness-")
+        environment = Environment(self._scenario.layer, plan.device, self._scratch, self._site.token, route)
+        self._secrets = environment.secrets
+        launch = functools.partial(Process, secrets=self._secrets, scratch=self._scratch)
+        began = time.monotonic()
+        if mode.server:
+            self._server = launch(
+                "server",
+                environment.command(mode.server),
+                environment.variables(mode.server_env),
+                namespaces=route.server_namespaces if route else (),
+                cores=self._site.cores.servers,
+            )
+            self._running.append(self._server)
+            while route and mode.has_port and not self._server.listens_on(route.bind_port):
+                self._server.require_alive(grace_s=0.02)
+                if time.monotonic() > deadline:
+                    raise self._server.timed_out("listen on its port")
+        server_ready = time.monotonic()
+        self._worker = Responder(
+            functools.partial(
+                launch,
+                "worker",
+                [*environment.command(mode.prefix), *python_module("harness.worker")],
+                environment.variables(mode.env),
+                namespaces=route.worker_namespaces if route else (),
+            )
+        )
+        self._running.append(self._worker)
+        settings = protocol.Configure(
+            device=environment.fill(mode.device or plan.device),
+            imports=mode.imports,
+            grad_mode=plan.grad_mode,
+            size=plan.size,
+            seed=plan.seed,
+            workloads=plan.workloads,
+            watched_libraries=tuple(
+                library for other in plan.scenarios if other.layer for library in other.layer.libraries
+            ),
+            timing_core=self._site.cores.timing,
+        )
+        card = self._worker.ask(settings, deadline, self._server)
+        return Startup(
+            server_s=server_ready - began if mode.server else None,
+            worker_s=time.monotonic() - server_ready,
+            card=card,
+        )
+
+    def _take_turn(self, request: protocol.TakeTurn, deadline: float) -> Turn:
+        before = self._link.ask(messages.CountBytes()) if self._has_link else None
+        turn = self._worker.ask(request, deadline, self._server)
+        # After the turn, since NVML takes the driver's locks. Clocks take longer than this to fall back.
+        if card := self._site.card:
+            turn.sm_clock_mhz, turn.throttle_reasons = card.sm_clock_mhz(), card.throttle_reasons()
+        if before is not None and (after := self._link.ask(messages.CountBytes())) is not None:
+            turn.sent_bytes, turn.received_bytes = after.sent - before.sent, after.received - before.received
+        return turn
+
+    def _test_cause(self, held_s: float, deadline: float) -> CausalTest:
+        """Two trials, or the median of three, so that one stall or one late start decides nothing."""
+        steps = [self._held_step(held_s, deadline) for _ in range(2)]
+        if min(steps) < 0.9 * held_s:
+            steps.append(self._held_step(held_s, deadline))
+        return CausalTest(held_s=held_s, step_s=median_low(steps))
+
+    def _held_step(self, held_s: float, deadline: float) -> float:
+        """A link's RTT is raised. A local server has no link to slow, so it is frozen instead."""
+        assert self._server is not None
+        one_step = protocol.TakeTurn(self._scenario.name, seconds=0)
+        # Only for one RTT, or a step of many round trips would take minutes.
+        with self._link.held(held_s) if self._scenario.link else self._server.frozen():
+            self._worker.send(one_step)
+            time.sleep(held_s)
+        return self._worker.answer(one_step, deadline + held_s, self._server).step_ns[0] / 1e9
+
+    def _watch_card(self, deadline: float) -> Telemetry | None:
+        if self._site.card is None:
+            return None
+        untimed = protocol.TakeTurn(self._scenario.name, seconds=_WATCH_S + 0.03)
+        self._worker.send(untimed)
+        telemetry, watts = self._site.card.watch(_WATCH_S)
+        step_ns = self._worker.answer(untimed, deadline, self._server).step_ns
+        if watts is not None:
+            telemetry.energy_per_step_j = watts * sum(step_ns) / len(step_ns) / 1e9
+        return telemetry
+
+    def _collect_log(self) -> None:
+        for member in self._running:
+            process = member.process if isinstance(member, Responder) else member
+            self._log += "".join(f"{process.role}: {line}\n" for line in process.output.take().splitlines())
+
+    def _stop(self) -> None:
+        for member in reversed(self._running):
+            member.stop()
+        self._collect_log()
+        self._running, self._server = [], None
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Pure functions from a run to statuses, losses and intervals."""

@@ -1,0 +1,122 @@
+"""Time ratios and their intervals. A round is one sample, since two processes differ by more than their steps do."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+from scipy.special import stdtr, stdtrit
+
+MIN_ROUNDS = 5
+ERROR_RATE = 0.05
+# Sampling stops once an interval is narrow, which favours intervals that are too narrow by chance. Drawing them at
+# this stricter level pays for that; tests/benchmarks/coverage.py measures the coverage that results.
+_NOMINAL_ERROR_RATE = 0.03
+
+
+class Timing(NamedTuple):
+    total_ns: int
+    steps: int
+
+
+class Loss(Struct, frozen=True):
+    """In percent. The bounds and p-value are None when there are too few rounds."""
+
+    pct: float
+    low_pct: float | None = None
+    high_pct: float | None = None
+    p_value: float | None = None
+
+    @property
+    def half_width(self) -> float:
+        """As a fraction of the time ratio."""
+        if self.low_pct is None or self.high_pct is None:
+            return math.inf
+        return (self.high_pct - self.low_pct) / 2 / (100 + self.pct)
+
+    @property
+    def may_be_zero(self) -> bool:
+        return self.low_pct is not None and self.high_pct is not None and self.low_pct <= 0 <= self.high_pct
+
+
+class Ratio(NamedTuple):
+    value: float
+    # Each round's part in the error of log(value); their squares add up to its variance.
+    errors: dict[int, float]
+    # Degrees of freedom.
+    freedom: float
+
+    def loss(self) -> Loss:
+        if self.freedom < MIN_ROUNDS - 1:
+            return Loss(_percent(self.value))
+        error = math.hypot(*self.errors.values())
+        reach = math.exp(_t_quantile(self.freedom) * error)
+        t = abs(math.log(self.value)) / error if error else math.inf if self.value != 1 else 0.0
+        p_value = 2 * float(stdtr(self.freedom, -t))
+        return Loss(_percent(self.value), _percent(self.value / reach), _percent(self.value * reach), p_value)
+
+
+def paired_ratio(scenario: Mapping[int, Timing], native: Mapping[int, Timing]) -> Ratio | None:
+    """The ratio of mean step times over the rounds that both share, with its error by the jackknife."""
+    rounds = sorted(scenario.keys() & native.keys())
+    if not rounds:
+        return None
+    terms = {number: (*scenario[number], *native[number]) for number in rounds}
+    totals = [sum(column) for column in zip(*terms.values(), strict=True)]
+    count = len(rounds)
+    if count == 1:
+        return Ratio(_ratio(*totals), {}, 0)
+    without = {
+        number: math.log(_ratio(*(total - term for total, term in zip(totals, own, strict=True))))
+        for number, own in terms.items()
+    }
+    centre, scale = math.fsum(without.values()) / count, math.sqrt((count - 1) / count)
+    return Ratio(_ratio(*totals), {number: scale * (centre - value) for number, value in without.items()}, count - 1)
+
+
+def arithmetic_mean(ratios: Sequence[Ratio]) -> Ratio:
+    total = math.fsum(ratio.value for ratio in ratios)
+    return _combine(total / len(ratios), ratios, [ratio.value / total for ratio in ratios])
+
+
+def geometric_mean(ratios: Sequence[Ratio]) -> Ratio:
+    value = math.exp(math.fsum(math.log(ratio.value) for ratio in ratios) / len(ratios))
+    return _combine(value, ratios, [1 / len(ratios)] * len(ratios))
+
+
+def holm_rejections(p_values: Mapping[str, float]) -> list[str]:
+    """The names that differ, with ERROR_RATE for the whole family."""
+    rejected: list[str] = []
+    for name in sorted(p_values, key=p_values.__getitem__):
+        if p_values[name] > ERROR_RATE / (len(p_values) - len(rejected)):
+            break
+        rejected.append(name)
+    return rejected
+
+
+def _combine(value: float, ratios: Sequence[Ratio], weights: Sequence[float]) -> Ratio:
+    """Errors are added within each round, because one process runs all of a round's models and slows them together."""
+    if min(ratio.freedom for ratio in ratios) < MIN_ROUNDS - 1:
+        return Ratio(value, {}, 0)
+    errors: dict[int, float] = defaultdict(float)
+    for ratio, weight in zip(ratios, weights, strict=True):
+        for number, error in ratio.errors.items():
+            errors[number] += weight * error
+    # Rows may have had different numbers of rounds. Those with few weigh most in the variance, and so in this.
+    freedom = round(len(ratios) / math.fsum(1 / ratio.freedom for ratio in ratios), 6)
+    return Ratio(value, errors, freedom)
+
+
+def _ratio(scenario_ns: int, scenario_steps: int, native_ns: int, native_steps: int) -> float:
+    return (scenario_ns / scenario_steps) / (native_ns / native_steps)
+
+
+def _percent(ratio: float) -> float:
+    return 100 * (ratio - 1)
+
+
+@functools.cache
+def _t_quantile(freedom: float) -> float:
+    return float(stdtrit(freedom, 1 - _NOMINAL_ERROR_RATE / 2))

@@ -1,0 +1,90 @@
+"""A whole comparison: resolve the plan, open the run folder, measure."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harness import protocol
+from harness.errors import UsageError
+from harness.hosts.capabilities import AgentCapabilities
+from harness.hosts.local import local_agent
+from harness.measure.crew import Stopwatch
+from harness.measure.schedule import Progress, Schedule
+from harness.plan.model import Plan
+from harness.plan.options import Options
+from harness.plan.resolve import resolve
+from harness.plan.secrets import redact_options, redact_plan, secrets_of
+from harness.protocol import Agent, require
+from harness.redaction import redact
+from harness.results import resuming
+from harness.results.records import FORMAT_VERSION, Header, Run
+from harness.results.store import RunWriter, load_run, require_unused
+
+RUNS = Path("runs")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    run: Run
+    writer: RunWriter
+    agent: Agent
+    # Unlike the run's copy, this one holds its secrets.
+    plan: Plan
+    stopwatch: Stopwatch
+
+    def measure(self, progress: Progress) -> None:
+        if self.run.header.finished_rounds is None:
+            card = self.run.header.machine.card
+            require(self.agent, protocol.Prepare(self.plan, card.uuid if card else None))
+            Schedule(self.run, self.agent, self.writer, self.stopwatch, progress).complete()
+            self.writer.finish(self.run)
+        # The run is safe by now, and the working directory may be read-only.
+        with suppress(OSError):
+            self.writer.link_as(RUNS / "latest")
+
+
+@contextmanager
+def open_comparison(options: Options, command: str, folder: Path | None, resume: bool) -> Iterator[Comparison]:
+    """Bad input is refused here, before a folder is made. Leaving ends every process."""
+    with ExitStack() as stack:
+        saved = None
+        if resume:
+            folder = folder or resuming.latest_run(RUNS)
+            writer = stack.enter_context(closing(RunWriter(folder)))
+            saved = load_run(folder)
+            options = resuming.with_saved_options(options, saved.header.options)
+        elif folder:
+            require_unused(folder)
+        stopwatch = Stopwatch(time.monotonic, saved.rounds[-1].elapsed_s if saved and saved.rounds else 0.0)
+        started = datetime.now(UTC)
+        agent = stack.enter_context(local_agent())
+        capabilities = AgentCapabilities(agent)
+        plan = resolve(options, capabilities)
+        secrets = secrets_of(plan, options)
+        header = Header(
+            format_version=FORMAT_VERSION,
+            started=started.isoformat(timespec="seconds"),
+            command=redact(command, secrets),
+            options=redact_options(options, secrets),
+            plan=redact_plan(plan, secrets),
+            machine=capabilities.machine,
+        )
+        if saved:
+            resuming.require_same_settings(saved.header, header)
+        else:
+            writer = stack.enter_context(closing(_create(folder, started, header)))
+        yield Comparison(saved or Run(header, []), writer, agent, plan, stopwatch)
+
+
+def _create(folder: Path | None, started: datetime, header: Header) -> RunWriter:
+    if folder:
+        return RunWriter.create(folder, header)
+    name = started.strftime("%Y-%m-%dT%H%M%SZ")
+    try:
+        return RunWriter.create(RUNS / name, header)
+    except UsageError:  # Another run began in the same second.
+        return RunWriter.create(RUNS / f"{name}-{os.getpid()}", header)

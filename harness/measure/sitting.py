@@ -1,0 +1,122 @@
+"""One workload under scenarios that are up together: load, take turns, prove, unload."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from statistics import median
+from typing import TypeVar
+
+from harness import protocol
+from harness.analysis.history import step_ns
+from harness.measure.crew import Crew
+from harness.plan.model import NATIVE, Scenario, Workload
+from harness.protocol import Request
+from harness.results.records import Fault, Visit
+
+T = TypeVar("T")
+
+_PASSES = 4
+# Another worker has just had the core and the device. One untimed step brings the caches back, unless a step is so
+# long that they make no difference.
+_ONE_STEP_S = 1e-9
+_LONG_STEP_S = 0.1
+_HELD_STEPS, _MIN_HELD_S = 4, 0.03
+
+
+@dataclass(frozen=True)
+class Agenda:
+    turn_s: float
+    # Scenarios whose cell is new, and gets the checks that are made once a run.
+    first_visits: set[str]
+    # Scenarios whose worker has yet to show that its steps wait for the server.
+    untested_workers: set[str]
+
+
+def balanced_order(names: list[str], passes: int, generator: random.Random) -> Iterator[str]:
+    """Each shuffle is followed by its reverse, so that a steady drift weighs on every scenario alike."""
+    for _ in range(passes // 2):
+        order = generator.sample(names, len(names))
+        yield from (*order, *reversed(order))
+
+
+class Sitting:
+    def __init__(self, crew: Crew, workload: Workload, scenarios: list[Scenario], agenda: Agenda) -> None:
+        self.visits = {scenario.name: Visit(workload.name, scenario.name) for scenario in scenarios}
+        self.short_turns = 0
+        self.once_only_s = 0.0
+        self._crew = crew
+        self._workload = workload
+        self._scenarios = {scenario.name: scenario for scenario in scenarios}
+        self._agenda = agenda
+
+    def run(self, generator: random.Random) -> None:
+        for name, fault in self._crew.start(list(self.visits)).items():
+            self.visits[name].fault = fault
+        self._load()
+        for name in self._alive(self._agenda.first_visits):
+            with self._once_only():
+                self.visits[name].telemetry = self._ask(name, protocol.WatchCard(name))
+        self._take_turns(generator)
+        self._test_causes()
+        for name, evidence in self._ask_together(protocol.GiveEvidence).items():
+            self.visits[name].evidence = evidence
+        self._ask_together(protocol.Unload)
+
+    def _load(self) -> None:
+        for name, loaded in self._ask_together(lambda name: protocol.Load(name, self._workload)).items():
+            self.visits[name].loaded = loaded
+        if NATIVE in self._alive(self._agenda.first_visits):
+            with self._once_only():
+                self._ask(NATIVE, protocol.Unload(NATIVE))
+                if again := self._ask(NATIVE, protocol.Load(NATIVE, self._workload)):
+                    self.visits[NATIVE].repeated_outputs = again.outputs
+
+    def _take_turns(self, generator: random.Random) -> None:
+        step_s = {name: visit.loaded.step_s for name, visit in self.visits.items() if visit.loaded}
+        turn_s = self._agenda.turn_s
+        for name in self._alive():
+            layer = self._scenarios[name].layer
+            if layer and layer.mode.exclusive:
+                # A limiter refills between short turns. Spend its burst, then time one long block.
+                self._take_turn(protocol.TakeTurn(name, max(layer.burst_s, _PASSES * turn_s), layer.burst_s))
+                return
+        passes = _PASSES if max(step_s.values(), default=0) < _LONG_STEP_S else _PASSES // 2
+        for name in balanced_order(self._alive(), passes, generator):
+            self._take_turn(protocol.TakeTurn(name, turn_s, _ONE_STEP_S if step_s[name] < _LONG_STEP_S else 0.0))
+            self.short_turns += step_s[name] < turn_s
+
+    def _take_turn(self, request: protocol.TakeTurn) -> None:
+        if turn := self._ask(request.scenario, request):
+            self.visits[request.scenario].turns.append(turn)
+
+    def _test_causes(self) -> None:
+        for name in self._alive(self._agenda.first_visits | self._agenda.untested_workers):
+            if self._scenarios[name].mode.has_port:
+                held_s = max(_HELD_STEPS * median(step_ns(self.visits[name])) / 1e9, _MIN_HELD_S)
+                with self._once_only():
+                    self.visits[name].causal_test = self._ask(name, protocol.TestCause(name, held_s))
+
+    def _alive(self, among: Iterable[str] | None = None) -> list[str]:
+        wanted = set(self.visits if among is None else among)
+        return [name for name, visit in self.visits.items() if visit.fault is None and name in wanted]
+
+    def _ask(self, name: str, request: Request[T]) -> T | None:
+        return self._ask_together(lambda _: request, [name]).get(name)
+
+    def _ask_together(self, request: Callable[[str], Request[T]], among: list[str] | None = None) -> dict[str, T]:
+        """A scenario that faults is out of this sitting, and starts afresh for the next."""
+        names, answers = self._alive(among), {}
+        for name, answer in zip(names, self._crew.ask_all([request(name) for name in names]), strict=True):
+            if isinstance(answer, Fault):
+                self.visits[name].fault = answer
+                self._crew.stop([name])
+            else:
+                answers[name] = answer
+        return answers
+
+    @contextmanager
+    def _once_only(self) -> Iterator[None]:
+        began = self._crew.stopwatch.elapsed_s()
+        yield
+        self.once_only_s += self._crew.stopwatch.elapsed_s() - began

@@ -1,0 +1,1 @@
+"""Turns flags and TOML files into one frozen plan."""

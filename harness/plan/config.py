@@ -1,0 +1,33 @@
+"""Where users say how a product is installed: `harness.toml` and `--set`."""
+
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.plan.files import read_toml
+from harness.plan.model import Frozen
+
+DEFAULT_CONFIG = Path("harness.toml")
+
+ProductVars = dict[str, dict[str, str]]
+
+
+class _ConfigFile(Frozen, frozen=True):
+    products: dict[str, dict[str, str | int | float]] = {}
+
+
+def product_vars(config: str | None, assignments: tuple[str, ...]) -> ProductVars:
+    path = Path(config).expanduser() if config else DEFAULT_CONFIG
+    products = read_toml(path, _ConfigFile).products if config or path.exists() else {}
+    settings = {product: {name: str(value) for name, value in table.items()} for product, table in products.items()}
+    for assignment in assignments:
+        product, name, value = parse_assignment(assignment)
+        settings.setdefault(product, {})[name] = value
+    return settings
+
+
+def parse_assignment(assignment: str) -> tuple[str, str, str]:
+    key, equals, value = assignment.partition("=")
+    product, _, name = key.rpartition(".")
+    if not (equals and product and name):
+        raise UsageError(f"--set {key!r} is not PRODUCT.NAME=VALUE; write it like hami.home=/opt/hami")
+    return product, name, value

@@ -1,0 +1,58 @@
+"""Finds and reads the files that describe a run."""
+
+import difflib
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from harness.errors import UsageError
+
+SHIPPED = Path(__file__).with_name("shipped")
+MAX_FILE_BYTES = 1 << 20
+
+T = TypeVar("T")
+
+
+def shipped_names(folder: Path) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.toml"))
+
+
+def find_toml(name: str, folder: Path, kind: str) -> Path:
+    """A user's file, or the shipped one of that name."""
+    if name.lower().endswith(".toml"):
+        return Path(name).expanduser()
+    if name not in shipped_names(folder):
+        raise unknown(kind, name, shipped_names(folder), "a .toml file")
+    return folder / f"{name}.toml"
+
+
+def unknown(kind: str, name: str, known: Iterable[str], alternative: str | None = None) -> UsageError:
+    by_lower_case = {choice.lower(): choice for choice in known}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    guess = f" (did you mean {by_lower_case[close[0]]}?)" if close else ""
+    choices = ", ".join(by_lower_case.values()) + (f", or {alternative}" if alternative else "")
+    return UsageError(f"unknown {kind} {name!r}{guess}; use one of {choices}")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
+            raise UsageError(f"{path} is not a plain file of at most {MAX_FILE_BYTES >> 20} MiB; check the path")
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}; check the path") from error
+
+
+def read_toml(path: Path, schema: type[T]) -> T:
+    try:
+        return msgspec.toml.decode(read_bytes(path).decode("utf-8-sig"), type=schema)
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {error}; correct that key") from error
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}; correct that line") from error

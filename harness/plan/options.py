@@ -1,0 +1,18 @@
+from msgspec import Struct
+
+
+class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What the user asked for, as text. None stands for the default."""
+
+    scenarios: str | None = None
+    models: str | None = None
+    vgpu: str | None = None
+    device: str | None = None
+    size: str | None = None
+    dtype: str | None = None
+    shaper: str | None = None
+    ci_width: str | None = None
+    time_budget: str | None = None
+    timeout: str | None = None
+    config: str | None = None
+    set: tuple[str, ...] | None = None

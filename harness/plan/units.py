@@ -1,0 +1,34 @@
+"""Quantities as users write them. A number without its unit is refused, since 1 could be 1 ms or 1 s."""
+
+import re
+
+from harness.errors import UsageError
+
+_QUANTITY = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*(\S+)\s*")
+# casefold() turns the micro sign into a Greek mu.
+_SECONDS = {"us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
+# tc reads "mbps" as bytes and most people read it as bits, so it is not accepted.
+_BITS_PER_SECOND = {
+    prefix + unit: scale
+    for prefix, scale in {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}.items()
+    for unit in ("bit", "bit/s")
+}
+
+
+def parse_seconds(text: object, what: str, example: str = "2ms") -> float:
+    return _parse(text, _SECONDS, f"{what} needs a number and a unit (us, ms, s, m or h), such as {example!r}")
+
+
+def parse_bit_rate(text: object, what: str) -> float:
+    return _parse(text, _BITS_PER_SECOND, f"{what} needs a number and a unit (kbit, mbit or gbit), such as '10gbit'")
+
+
+def parse_fraction(text: object, what: str) -> float:
+    return _parse(text, {"%": 0.01}, f"{what} needs a number and a percent sign, such as '2%'")
+
+
+def _parse(text: object, units: dict[str, float], expectation: str) -> float:
+    match = _QUANTITY.fullmatch(str(text).casefold())
+    if match is None or match[2] not in units:
+        raise UsageError(f"{expectation}, not {text!r}")
+    return float(match[1]) * units[match[2]]

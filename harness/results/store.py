@@ -1,0 +1,152 @@
+"""The run folder: `run.json`, one file a round, and logs. Every JSON file appears whole or not at all."""
+
+import fcntl
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from harness.errors import HarnessError, UsageError
+from harness.results.records import FORMAT_VERSION, Header, Round, Run
+
+HEADER = "run.json"
+MAX_FILE_BYTES = 512 << 20
+
+T = TypeVar("T")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def log_name(scenario: str) -> str:
+    """Relative to the run folder."""
+    safe = re.sub(r"[^\w.-]", "_", scenario)
+    suffix = "" if safe == scenario else "-" + hashlib.sha256(scenario.encode()).hexdigest()[:6]
+    return f"logs/{safe}{suffix}.log"
+
+
+def load_run(folder: Path) -> Run:
+    if not (folder / HEADER).is_file():
+        raise UsageError(f"{folder} is not a run: it has no {HEADER}; give a folder that `harness compare` wrote")
+    version = _read(folder / HEADER, _Versioned).format_version
+    if version > FORMAT_VERSION:
+        raise UsageError(f"{folder} has run format {version}, newer than {FORMAT_VERSION}; upgrade the harness")
+    header = _read(folder / HEADER, Header)
+    count = header.finished_rounds or len(list(folder.glob("rounds/[0-9]*.json")))
+    return Run(header, [_read(_round_path(folder, number), Round) for number in range(1, count + 1)])
+
+
+def require_unused(folder: Path) -> None:
+    try:
+        used = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+    except OSError as error:
+        raise UsageError(f"cannot use {folder}: {error.strerror}; choose another --run-dir") from error
+    if used:
+        raise UsageError(f"{folder} already holds files; choose another --run-dir, or add --resume to finish its run")
+
+
+class RunWriter:
+    """Owns a run folder until it is closed or the process ends."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            self._lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another harness is writing {folder}; wait for it to end") from None
+        except OSError as error:
+            raise UsageError(f"cannot open {folder}: {error.strerror}; check --run-dir") from error
+
+    @classmethod
+    def create(cls, folder: Path, header: Header) -> "RunWriter":
+        try:
+            require_unused(folder)
+            if not folder.exists():
+                # The folder takes its name only once it can be opened.
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as staging:
+                    staged = Path(staging, "run")
+                    _write(staged / HEADER, header)
+                    staged.rename(folder)
+                return cls(folder)
+            # It may be a mount point, which cannot be replaced.
+            writer = cls(folder)
+            require_unused(folder)
+            _write(folder / HEADER, header)
+            return writer
+        except OSError as error:
+            raise UsageError(f"cannot create {folder}: {error.strerror}; choose another --run-dir") from error
+
+    def save_round(self, measured: Round) -> None:
+        with self._saving():
+            _write(_round_path(self.folder, measured.number), measured)
+
+    def append_log(self, scenario: str, text: str) -> None:
+        with self._saving():
+            path = self.folder / log_name(scenario)
+            path.parent.mkdir(exist_ok=True)
+            with path.open("a", encoding="utf-8") as log:
+                log.write(text)
+
+    def finish(self, run: Run) -> None:
+        run.header.finished_rounds = len(run.rounds)
+        with self._saving():
+            _write(self.folder / HEADER, run.header)
+
+    def link_as(self, link: Path) -> None:
+        link.parent.mkdir(exist_ok=True)
+        staged = link.with_name(f".{link.name}-{os.getpid()}")
+        staged.symlink_to(os.path.relpath(self.folder.resolve(), link.parent.resolve()))
+        try:
+            staged.replace(link)
+        finally:
+            staged.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        os.close(self._lock)
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise HarnessError(
+                f"cannot write to {self.folder}: {error.strerror}; what was saved is intact, "
+                "so make room and run again with --resume"
+            ) from error
+
+
+def _round_path(folder: Path, number: int) -> Path:
+    return folder / "rounds" / f"{number:03}.json"
+
+
+def _write(path: Path, value: object) -> None:
+    path.parent.mkdir(exist_ok=True)
+    staged = path.with_name(f".{path.name}")
+    try:
+        with staged.open("wb") as file:
+            file.write(msgspec.json.encode(value) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _read(path: Path, schema: type[T]) -> T:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UsageError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB; it is not from a run")
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=schema)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}; copy the whole run folder") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} is cut off or damaged ({error}); copy it again from the original") from error

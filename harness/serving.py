@@ -1,0 +1,46 @@
+"""The loop of a child that answers its agent's requests."""
+
+import re
+import traceback
+from collections.abc import Callable
+from typing import Any, Literal
+
+from harness.channel import Channel
+from harness.errors import HarnessError
+from harness.protocol import Response
+from harness.results.records import Fault
+
+_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|ALLOC_FAILED|can't allocate memory", re.I)
+
+
+class FaultError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.cause)
+        self.fault = fault
+
+
+def fault_with(cause: str, status: Literal["failed", "unsupported"] = "failed") -> Fault:
+    return Fault(status=status, cause=cause, out_of_memory=bool(_OUT_OF_MEMORY.search(cause)))
+
+
+def fault_from(error: BaseException) -> Fault:
+    if isinstance(error, FaultError):
+        return error.fault
+    message = str(error).strip().partition("\n")[0]
+    cause = message if isinstance(error, HarnessError) else f"{type(error).__name__}: {message}"
+    return fault_with(cause, "unsupported" if isinstance(error, NotImplementedError) else "failed")
+
+
+def serve_parent(requests: Any, handle: Callable[[Any], object]) -> None:
+    channel = Channel.to_parent(requests)
+    while True:
+        try:
+            request = channel.receive()
+        except EOFError:
+            return
+        try:
+            response = Response(handle(request))
+        except Exception as error:
+            traceback.print_exc()
+            response = Response(fault=fault_from(error))
+        channel.send(response)

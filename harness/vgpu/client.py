@@ -1,0 +1,238 @@
+"""Sends operators to the server.
+
+The first call with a given signature (operator, layouts and constants) waits, and learns the layout of its result.
+Later ones are sent without waiting, and the server checks each result against what was learned.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from harness.vgpu import values, wire
+from harness.vgpu.operators import Operator, find_operator
+from harness.vgpu.session import Session
+from harness.vgpu.settings import read_settings
+from harness.vgpu.tensor import DEVICE_TYPE, Blueprint, Handle, RemoteTensor
+
+MAX_SIGNATURES = 50_000
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+# Marks in a signature's key. Python holds True == 1 == 1.0, and an operator does not.
+_OPEN, _CLOSE, _FLOAT, _TRUE, _FALSE = (object() for _ in range(5))
+
+Route = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+def decompose(overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return overload._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+def is_answered_locally(schema: Any) -> bool:
+    """Of a composite operator: whether it only asks about a tensor or picks the copy to make, which needs no server."""
+    returns_tensors = any("Tensor" in str(result.type) for result in schema.returns)
+    return not returns_tensors or schema.name in ("aten::to", "aten::type_as", "aten::pin_memory")
+
+
+class _Learned:
+    """What a signature's calls return."""
+
+    def __init__(self, signature: int, reply: wire.Reply) -> None:
+        self.signature = signature
+        self.result = reply.result
+        self.relaid = [(operand, Blueprint(layout)) for operand, layout in reply.relaid]
+        self.stored: list[Blueprint] = []
+
+        def note(node: object) -> None:
+            if isinstance(node, wire.Stored):
+                self.stored.append(Blueprint(node.layout))
+
+        values.decode(reply.result, note)
+        self.is_one_new_tensor = isinstance(reply.result, wire.Stored) and not self.relaid
+
+
+class Client:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._lock = threading.RLock()
+        self._routes: dict[int, Route] = {}
+        self._learned: dict[tuple[Any, ...], _Learned] = {}
+        self._settings: wire.Settings = ()
+        self._settings_key = ""
+
+    def dispatch(self, overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # By id, because an overload's own hash is a call into Python. Overloads are never freed.
+        route = self._routes.get(id(overload))
+        if route is None:
+            route = self._routes[id(overload)] = self._route(overload)
+        with self._lock:
+            return route(args, kwargs)
+
+    def seed(self, seed: int) -> None:
+        self.session.enqueue(wire.Seed(seed))
+
+    def synchronize(self, empty_cache: bool = False) -> None:
+        with self._lock:
+            self.session.ask(wire.Sync(empty_cache))
+
+    def _route(self, overload: Any) -> Route:
+        if overload.has_kernel_for_dispatch_key(_COMPOSITE) and is_answered_locally(overload._schema):
+            return functools.partial(decompose, overload)
+        operator = find_operator(overload.name())
+        special = {"aten::copy_": self._copy, "aten::linear": self._multiply, "aten::matmul": self._multiply}
+        return functools.partial(special.get(operator.name, self._run), operator)
+
+    def _multiply(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Natively a strided batch times a parameter is one matrix product. The server cannot tell a parameter."""
+        batch, weight = args[:2]
+        if batch.is_contiguous() or batch.dim() < 3 or weight.dim() != 2 or not weight.requires_grad:
+            return self._run(operator, args, kwargs)
+        product = self._run(operator, (batch.flatten(0, -2), weight), {}).unflatten(0, batch.shape[:-1])
+        return product if len(args) == 2 or args[2] is None else product.add_(args[2])
+
+    def _copy(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        target, source = args[:2]
+        if type(target) is RemoteTensor:
+            return self._run(operator, args, kwargs)
+        _require_on_host(target)
+        return target.copy_(source.cpu())
+
+    def _run(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not operator.is_view and (settings := read_settings()) != self._settings:
+            self._settings, self._settings_key = settings, repr(settings)
+            self.session.enqueue(wire.Configure(settings))
+        key: list[Any] = [operator, self._settings_key]
+        operands: list[wire.Operand] = []
+        sources: list[Any] = []
+        uploads: list[Handle] = []
+        self._scan(args, operator, key, operands, sources, uploads)
+        if kwargs:
+            key += kwargs
+            self._scan(kwargs.values(), operator, key, operands, sources, uploads)
+
+        learned = self._learned.get(signature_key := tuple(key))
+        returned: list[torch.Tensor] = []
+        if learned is None:
+            learned, returned = self._learn(signature_key, operator, args, kwargs, operands)
+            first_handle = self.session.reserve_handles(len(learned.stored))
+        else:
+            first_handle = self.session.reserve_handles(len(learned.stored))
+            self.session.replay(wire.Replay(learned.signature, operands, first_handle))
+
+        if operator.is_view and not args[0].is_inference():
+            # Autograd links a view to its base, and refuses an inference tensor as the view of a normal one.
+            with torch._C._InferenceMode(False):
+                return self._build(learned, first_handle, sources, returned)
+        return self._build(learned, first_handle, sources, returned)
+
+    def _scan(
+        self,
+        arguments: Iterable[Any],
+        operator: Operator,
+        key: list[Any],
+        operands: list[wire.Operand],
+        sources: list[Any],
+        uploads: list[Handle],
+    ) -> None:
+        """Splits arguments into the signature's key and the operands, whose own objects go to `sources`."""
+        for value in arguments:
+            kind = type(value)
+            if kind is RemoteTensor:
+                handle = value._handle
+                key.append(handle.layout_key)
+                operands.append(handle.number)
+                sources.append(value)
+            elif kind is int or value is None:
+                key.append(value)
+            elif kind is list or kind is tuple:
+                key.append(_OPEN)
+                self._scan(value, operator, key, operands, sources, uploads)
+                key.append(_CLOSE)
+            elif kind is bool:
+                key.append(_TRUE if value else _FALSE)
+            elif kind is float and operator.floats_are_operands:
+                key.append(_FLOAT)
+                operands.append(value)
+                sources.append(value)
+            elif kind is float or kind is complex:
+                key += (kind, repr(value))
+            elif isinstance(value, torch.Tensor):
+                _require_on_host(value)
+                number, layout = self.session.upload(value)
+                uploads.append(Handle(number, "", self.session.enqueue))
+                key.append(layout)
+                operands.append(number)
+                sources.append(value)
+            else:
+                key.append(value)
+
+    def _learn(
+        self,
+        key: tuple[Any, ...],
+        operator: Operator,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        operands: list[wire.Operand],
+    ) -> tuple[_Learned, list[torch.Tensor]]:
+        if any(type(tensor) is not RemoteTensor for tensor in operator.written(args, kwargs)):
+            raise RuntimeError(f"Expected all tensors to be on the same device, but {operator.name} writes to the cpu")
+        if len(self._learned) >= MAX_SIGNATURES:
+            self._learned.clear()
+            self.session.enqueue(wire.Forget())
+
+        def special(value: object) -> wire.Value:
+            if isinstance(value, torch.device):
+                return _encode_device(value)
+            return value if isinstance(value, float) and not operator.floats_are_operands else wire.Slot()
+
+        call = wire.Call(
+            signature=len(self._learned),
+            operator=operator.name,
+            args=[values.encode(value, special) for value in args],
+            kwargs={name: values.encode(value, special) for name, value in kwargs.items()},
+            operands=operands,
+            first_handle=self.session.reserve_handles(0),
+            host_rng=torch.get_rng_state().numpy().tobytes() if operator.is_random else None,
+        )
+        reply, returned = self.session.ask(call)
+        if reply.host_rng is not None:
+            torch.set_rng_state(torch.frombuffer(bytearray(reply.host_rng), dtype=torch.uint8))
+        learned = _Learned(call.signature, reply)
+        if reply.replayable:
+            self._learned[key] = learned
+        return learned, returned
+
+    def _build(self, learned: _Learned, first_handle: int, sources: list[Any], returned: list[torch.Tensor]) -> Any:
+        free = self.session.enqueue
+        if learned.is_one_new_tensor:
+            blueprint = learned.stored[0]
+            return blueprint.build(Handle(first_handle, blueprint.key, free))
+        for operand, blueprint in learned.relaid:
+            blueprint.reshape(sources[operand])
+        stored = (
+            blueprint.build(Handle(number, blueprint.key, free))
+            for number, blueprint in enumerate(learned.stored, first_handle)
+        )
+        host = iter(returned)
+
+        def tensor_for(node: object) -> Any:
+            if isinstance(node, wire.Same):
+                return sources[node.operand]
+            return next(stored if isinstance(node, wire.Stored) else host)
+
+        return values.decode(learned.result, tensor_for)
+
+
+def _encode_device(device: torch.device) -> wire.Device:
+    if device.type == "cpu":
+        return wire.Device("host")
+    if device.type == DEVICE_TYPE and not device.index:
+        return wire.Device("server")
+    raise values.UnsupportedError(f"the device {device}: use {DEVICE_TYPE}:0 or the cpu")
+
+
+def _require_on_host(tensor: torch.Tensor) -> None:
+    if not tensor.is_cpu:
+        raise values.UnsupportedError(f"mixing its tensors with tensors on {tensor.device}")

@@ -1,0 +1,121 @@
+"""Importing this module adds the torch device `vgpu`.
+
+Its tensors live in the server at HARNESS_VGPU_SERVER (host:port, with HARNESS_VGPU_TOKEN) or, without a server, on
+HARNESS_VGPU_DEVICE inside this process.
+"""
+
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_any_only
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from harness.vgpu.client import Client, decompose, is_answered_locally
+from harness.vgpu.operators import find_operator
+from harness.vgpu.session import Session
+from harness.vgpu.tensor import DEVICE_TYPE, RemoteTensor
+from harness.vgpu.transport import InProcess, Transport, connect
+from harness.vgpu.values import UnsupportedError
+
+
+class _Backend:
+    """What torch expects of `torch.vgpu`."""
+
+    def is_available(self) -> bool:
+        return True
+
+    def is_initialized(self) -> bool:
+        return True
+
+    def _is_in_bad_fork(self) -> bool:
+        return False
+
+    def device_count(self) -> int:
+        return 1
+
+    def current_device(self) -> int:
+        return 0
+
+    def get_amp_supported_dtype(self) -> "_NoAutocast":
+        return _NoAutocast()
+
+    def manual_seed_all(self, seed: int) -> None:
+        client.seed(seed)
+
+    def synchronize(self, device: object = None) -> None:
+        client.synchronize()
+
+    def empty_cache(self) -> None:
+        client.synchronize(empty_cache=True)
+
+
+class _NoAutocast:
+    """torch looks a dtype up here only to switch autocast on. Given an empty list it would go on in full precision."""
+
+    def __contains__(self, dtype: object) -> bool:
+        raise UnsupportedError("autocast; cast the model instead")
+
+
+def _transport() -> Transport:
+    if address := os.environ.get("HARNESS_VGPU_SERVER"):
+        return connect(address, os.environ["HARNESS_VGPU_TOKEN"])
+    return InProcess(torch.device(os.environ["HARNESS_VGPU_DEVICE"]))
+
+
+def _schemas(dispatch_key: str) -> Iterator[tuple[str, Any]]:
+    for name in torch._C._dispatch_get_registrations_for_dispatch_key(dispatch_key):
+        if name.startswith("aten::"):
+            base, _, overload = name.partition(".")
+            yield name, torch._C._get_schema(base, overload)
+
+
+def _send(overload: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return client.dispatch(overload, args, kwargs)
+
+
+def _send_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return client.dispatch(find_operator(name).overload, args, kwargs)
+
+
+def _send_whole_unless_differentiated(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    overload = find_operator(name).overload
+    if torch.is_grad_enabled() and tree_any_only(torch.Tensor, lambda tensor: tensor.requires_grad, (args, kwargs)):
+        return decompose(overload, args, kwargs)
+    return client.dispatch(overload, args, kwargs)
+
+
+def _register_kernels() -> list[torch.library.Library]:
+    fallbacks = torch.library.Library("_", "IMPL")
+    fallbacks.fallback(_send, "PrivateUse1")
+
+    aten = torch.library.Library("aten", "IMPL")
+    composites = dict(_schemas("CompositeImplicitAutograd"))
+    # Factories have no tensor argument to bring them to RemoteTensor.
+    for name, _ in _schemas("BackendSelect"):
+        if name not in composites:
+            aten.impl(name, functools.partial(_send_named, name), "PrivateUse1")
+    # Outside inference mode autograd takes composite operators apart, into other kernels than the server's device
+    # would choose: attention, for one, becomes plain matrix products.
+    for name, schema in composites.items():
+        aliases = any(argument.alias_info for argument in schema.arguments)
+        if not (aliases or is_answered_locally(schema) or _has_own_derivative(name)):
+            aten.impl(name, functools.partial(_send_whole_unless_differentiated, name), "AutogradPrivateUse1")
+    # Pinning helps only a local card, and torch would ask this device for an allocator.
+    aten.impl("_pin_memory", lambda tensor, device=None: tensor.clone(), "CPU")
+    return [fallbacks, aten]
+
+
+def _has_own_derivative(name: str) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(name, "Autograd")
+
+
+client = Client(Session(_transport()))
+RemoteTensor.dispatch = client.dispatch
+_setup_privateuseone_for_python_backend(DEVICE_TYPE, _Backend())
+# Otherwise Module.to() makes a new parameter for each use of a shared one, and unties them.
+torch.__future__.set_swap_module_params_on_conversion(True)
+# Kernels stay registered only while their library is alive.
+_libraries = _register_kernels()

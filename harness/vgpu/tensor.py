@@ -1,0 +1,115 @@
+"""The tensor that a client holds: a handle and a layout, with no data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+
+from harness.vgpu import values, wire
+
+DEVICE_TYPE = "vgpu"
+
+_TENSOR_DATA: Any = vars(torch._C.TensorBase)["data"]
+
+
+class Handle:
+    """Keeps one tensor alive on the server."""
+
+    __slots__ = ("_free", "number", "layout_key")  # noqa: RUF023
+
+    def __init__(self, number: int, layout_key: str, free: Callable[[int], None]) -> None:
+        self.number = number
+        self.layout_key = layout_key
+        self._free = free
+
+    def __del__(self) -> None:
+        self._free(self.number)
+
+
+class Blueprint:
+    """A layout, made ready for building many tensors from."""
+
+    def __init__(self, layout: wire.Layout) -> None:
+        self.key = repr(layout)
+        self._layout = layout
+        self._arguments = (
+            *(RemoteTensor, layout.shape, layout.stride, layout.offset, None),
+            *(values.dtype_of(layout), torch.strided, torch.device(DEVICE_TYPE, 0)),
+        )
+
+    def build(self, handle: Handle) -> RemoteTensor:
+        tensor: RemoteTensor = torch.Tensor._make_wrapper_subclass(*self._arguments)
+        tensor._handle = handle
+        if self._layout.conj or self._layout.neg:
+            torch._C._set_conj(tensor, self._layout.conj)
+            torch._C._set_neg(tensor, self._layout.neg)
+        return tensor
+
+    def reshape(self, tensor: RemoteTensor) -> None:
+        """Follows an operator that changed the layout in place on the server."""
+        with torch._C._InferenceMode(tensor.is_inference()):
+            _TENSOR_DATA.__set__(tensor, self.build(tensor._handle))
+        tensor._handle.layout_key = self.key
+
+
+class RemoteTensor(torch.Tensor):
+    dispatch: ClassVar[Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]]
+    _handle: Handle
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        return cls.dispatch(func, args, kwargs or {})
+
+    # The rest reach for a tensor's memory without going through an operator.
+
+    @property
+    def data(self) -> torch.Tensor:
+        alias: torch.Tensor = _TENSOR_DATA.__get__(self)
+        return alias
+
+    @data.setter
+    def data(self, source: torch.Tensor) -> None:
+        if not isinstance(source, RemoteTensor):
+            raise values.UnsupportedError("moving a tensor to another device by assigning to .data; use .to()")
+        alias: Any = source.detach()
+        _TENSOR_DATA.__set__(self, alias)
+        self._handle = alias._handle
+
+    def tolist(self) -> Any:
+        return self.cpu().tolist()
+
+    def numpy(self, *, force: bool = False) -> Any:
+        if not force:
+            raise TypeError(f"can't convert {self.device} device type tensor to numpy. Use Tensor.cpu() first.")
+        return self.cpu().numpy(force=True)
+
+    def data_ptr(self) -> int:
+        raise values.UnsupportedError("raw pointers: the tensor's memory is in the server")
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        raise values.UnsupportedError("storages: the tensor's memory is in the server")
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        raise values.UnsupportedError("DLPack: the tensor's memory is in the server")
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise values.UnsupportedError("pickling its tensors; call .cpu() first")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        if id(self) not in memo:
+            copy = self.detach().clone().requires_grad_(self.requires_grad)
+            vars(copy).update(vars(self) | vars(copy))
+            copy.grad = None if self.grad is None else self.grad.clone()
+            memo[id(self)] = copy
+        known: torch.Tensor = memo[id(self)]
+        return known
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if self.dim() == 0 else object.__format__(self, format_spec)
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        return f"{repr(self.detach().cpu())[:-1]}, device='{self.device}')"

@@ -1,0 +1,1 @@
+"""The process under the product: it runs and times workloads."""

@@ -1,0 +1,31 @@
+"""Which shared libraries are mapped in this process."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+
+def mapped_among(patterns: tuple[str, ...]) -> list[str]:
+    """A pattern is a file's name or its whole path, and may hold wildcards."""
+    if not patterns:
+        return []
+    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+    paths = {line[line.index("/") :].removesuffix(" (deleted)") for line in lines if "/" in line}
+    # The kernel lists a library under its real name, which for libx.so is often libx.so.1.2.
+    paths |= {preload for preload in _preloads() if os.path.realpath(preload) in paths}
+    return [pattern for pattern in patterns if any(_matches(path, pattern) for path in paths)]
+
+
+def preload_names() -> list[str]:
+    return [Path(preload).name for preload in _preloads()]
+
+
+def _preloads() -> list[str]:
+    return re.findall(r"[^: ]+", os.environ.get("LD_PRELOAD", ""))
+
+
+def _matches(path: str, pattern: str) -> bool:
+    if "/" in pattern:
+        return path == os.path.realpath(pattern) or fnmatchcase(path, pattern)
+    return fnmatchcase(Path(path).name, pattern) or fnmatchcase(Path(path).name, f"{pattern}.[0-9]*")

@@ -1,0 +1,138 @@
+"""Loads, times and checks one workload at a time. Every scenario runs this same code."""
+
+import gc
+import os
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.errors import HarnessError
+from harness.plan.model import Workload
+from harness.protocol import Configure
+from harness.results.records import Evidence, Loaded, Turn
+from harness.worker import libraries
+from harness.worker.builders import builder_of, module_of
+from harness.worker.devices import card_of
+from harness.worker.fingerprint import fingerprint, output_tensors
+from harness.worker.observer import Observer
+from harness.worker.workloads.parts import Step
+
+_CHECKED_STEPS = 3
+
+
+class Runner:
+    _step: Step
+
+    def __init__(self, settings: Configure) -> None:
+        self._settings = settings
+        self._device = torch.device(settings.device)
+        self._grad_mode = getattr(torch, settings.grad_mode)
+        self._marker = torch.zeros(1).to(self._device)
+        # A step ends when a value has been read back: a layer can cut a synchronise short, but not that.
+        self._finish = self._marker.item
+        self.card = card_of(self._device)
+        for workload in settings.workloads:
+            # Imports belong to start-up. One that fails will fail again in its own cell, and be reported there.
+            with suppress(Exception):
+                module_of(workload)
+        # A full collection of these libraries' objects would stall a step for a tenth of a second.
+        gc.freeze()
+
+    def load(self, workload: Workload) -> Loaded:
+        build = builder_of(workload, self._device, self._settings.size)
+        began = time.perf_counter()
+        self._seed()
+        self._step = build()
+        if not callable(self._step):
+            raise HarnessError(f"{workload.name} returned a {type(self._step).__name__}; return the step, a function")
+        self._finish()
+        load_s = time.perf_counter() - began
+
+        observer = Observer()
+        durations, outputs = [], []
+        with self._grad_mode():
+            for index in range(_CHECKED_STEPS):
+                self._seed()
+                began = time.perf_counter()
+                with observer if index == 1 else nullcontext():
+                    output = self._step()
+                self._finish()
+                durations.append(time.perf_counter() - began)
+                outputs.append(fingerprint(output))
+        for tensor in output_tensors(output):
+            observer.note(tensor)
+        return Loaded(
+            load_s=load_s,
+            first_step_s=durations[0],
+            step_s=min(durations[1:]),
+            outputs=outputs,
+            given_device=str(self._marker.device),
+            devices=sorted(observer.devices),
+            dtypes=sorted(observer.dtypes),
+            details=getattr(self._step, "details", {}),
+        )
+
+    def turn(self, seconds: float, warm_up_s: float) -> Turn:
+        with self._grad_mode(), _pinned(self._settings.timing_core):
+            untimed = self._time_steps(warm_up_s) if warm_up_s else []
+            return Turn(step_ns=self._time_steps(seconds), untimed_steps=len(untimed))
+
+    def evidence(self) -> Evidence:
+        # Cached memory still holds the last right answer, which would hide a dropped kernel.
+        self._empty_cache()
+        self._seed()
+        with self._grad_mode():
+            outputs = fingerprint(self._step())
+        return Evidence(
+            outputs=outputs,
+            libraries=libraries.mapped_among(self._settings.watched_libraries),
+            preloads=libraries.preload_names(),
+        )
+
+    def unload(self) -> None:
+        del self._step
+        gc.collect()
+        self._empty_cache()
+
+    def _time_steps(self, seconds: float) -> list[int]:
+        step, finish, clock = self._step, self._finish, time.perf_counter_ns
+        durations = []
+        before = clock()
+        deadline = before + seconds * 1e9
+        while True:
+            step()
+            finish()
+            after = clock()
+            durations.append(after - before)
+            if after >= deadline:
+                return durations
+            before = after
+
+    def _seed(self) -> None:
+        random.seed(self._settings.seed)
+        np.random.seed(self._settings.seed)
+        torch.manual_seed(self._settings.seed)
+
+    def _empty_cache(self) -> None:
+        backend: Any = getattr(torch, self._device.type, None)
+        if hasattr(backend, "empty_cache"):
+            backend.empty_cache()
+
+
+@contextmanager
+def _pinned(core: int | None) -> Iterator[None]:
+    """Only this thread, and only for a turn: loads run in parallel, and a product's own threads stay free."""
+    if core is None:
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)

@@ -1,0 +1,1 @@
+"""The workloads that ship with the harness."""

@@ -1,0 +1,83 @@
+"""PyTorch's own operator samples must give the native result through the remote GPU, or a clear refusal."""
+
+import itertools
+import os
+import warnings
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+# OPINFO_SAMPLES=1000 runs every sample.
+SAMPLES_PER_OPERATOR = int(os.environ.get("OPINFO_SAMPLES", "6"))
+UNDEFINED_VALUES = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+# Their samples read or expose the memory around a view, which no copy to another device keeps.
+OUTSIDE_THE_TENSOR = {"as_strided.partial_views", "resize_", "resize_as_"}
+# Its tensor of indices must stay on the host, and CPU samples do not show which tensor that is.
+HOST_ARGUMENT = {"tensor_split"}
+# Sparse results, and operators outside ATen.
+REFUSED = ("sparse.", "to_sparse", "nn.functional.linear_cross_entropy.chunked", "jiterator")
+
+
+def run(function, sample, device, native):
+    def move(value):
+        if isinstance(value, torch.Tensor):
+            return value.to(device, copy=True) if value.device == native else value
+        is_device = isinstance(value, torch.device | str) and str(value) == str(native)
+        return device if is_device else value
+
+    first, args, kwargs = tree_map(move, (sample.input, sample.args, sample.kwargs))
+    torch.manual_seed(0)
+    result = function(first, *args, **kwargs)
+    return [
+        (leaf.stride() if leaf.layout == torch.strided else None, leaf.cpu())
+        if isinstance(leaf, torch.Tensor)
+        else (None, leaf)
+        for leaf in tree_leaves((result, first))
+    ]
+
+
+def disagreement(info, function, sample, vgpu, native):
+    try:
+        expected = run(function, sample, native, native)
+    except Exception:
+        return None
+    try:
+        actual = run(function, sample, vgpu, native)
+        for (got_strides, got), (wanted_strides, wanted) in zip(actual, expected, strict=True):
+            if not isinstance(wanted, torch.Tensor):
+                assert repr(got) == repr(wanted)
+                continue
+            assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+            assert got_strides == wanted_strides or wanted.numel() <= 1, f"strides {got_strides} != {wanted_strides}"
+            if info.name not in UNDEFINED_VALUES:
+                torch.testing.assert_close(got, wanted, equal_nan=True)
+    except Exception as error:
+        return "refused" if "the built-in remote GPU does not support" in str(error) else repr(error)[:200]
+    return None
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64, torch.complex64], ids=str)
+def test_operator_samples_match_native(vgpu, native, grad_mode, dtype):
+    with torch.inference_mode(False), torch.enable_grad():
+        from torch.testing._internal.common_methods_invocations import op_db
+
+    problems, checked = {}, 0
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for info in op_db:
+            if dtype not in info.supported_dtypes(native.type) or info.full_name in OUTSIDE_THE_TENSOR | HOST_ARGUMENT:
+                continue
+            # The second pass has the same shapes and other values, so it replays what the first one learned.
+            for seed in (1, 2):
+                torch.manual_seed(seed)
+                samples = info.sample_inputs_func(info, str(native), dtype, False)
+                for sample in list(itertools.islice(samples, SAMPLES_PER_OPERATOR)):
+                    for function in filter(None, (info.op, info.inplace_variant)):
+                        checked += 1
+                        if problem := disagreement(info, function, sample, vgpu, native):
+                            problems[info.full_name] = problem
+    print(f"{checked} calls checked")
+    assert checked > 2000
+    wrong = [f"{name}: {why}" for name, why in problems.items() if why != "refused" or not name.startswith(REFUSED)]
+    assert not wrong, "\n".join(wrong)

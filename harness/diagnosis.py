@@ -7,7 +7,7 @@ from harness import protocol
 from harness.hosts.capabilities import AgentCapabilities
 from harness.plan.config import ProductVars
 from harness.plan.files import shipped_names
-from harness.plan.model import Shaper
+from harness.plan.model import Network, Shaper
 from harness.plan.products import PRODUCTS, Product
 from harness.plan.resolve import resolve_device
 from harness.protocol import Agent, ask
@@ -36,10 +36,12 @@ def diagnose(agent: Agent, asked_device: str | None, settings: ProductVars) -> I
     yield Finding("NVML", False, nvml.cause) if isinstance(nvml, Fault) else Finding("NVML", True, nvml)
 
     for shaper in get_args(Shaper):
-        problem = capabilities.shaper_problem(shaper)
+        problem = capabilities.network_problem(Network(shaper))
         yield Finding(f"shaper {shaper}", not problem, problem or "carried a connection")
 
     for product in (Product(name, settings) for name in shipped_names(PRODUCTS)):
-        problems = filter(None, (capabilities.install_problem(product.layer(mode)) for mode in product.modes))
+        problems = filter(
+            None, (capabilities.install_problem(product.layer(mode), with_libraries=True) for mode in product.modes)
+        )
         problem = next(problems, None)
         yield Finding(f"product {product.name}", not problem, problem or f"installed ({', '.join(product.modes)})")

@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 
 from harness.errors import HarnessError
-from harness.plan.model import GradMode, Layer, Plan, Shaper, Size, Workload
+from harness.plan.model import GradMode, Layer, Network, Plan, Size, Workload
 from harness.results import records
 from harness.results.records import Fault
 
@@ -65,12 +65,20 @@ class CheckNvml(Request[str]):
     pass
 
 
-class CheckShaper(Request[None]):
-    shaper: Shaper
+class CheckNetwork(Request[None]):
+    network: Network
+
+
+class CheckWorkload(Request[None]):
+    """Also fetches its weights, while the network is still in reach."""
+
+    workload: Workload
 
 
 class CheckInstall(Request[None]):
     layer: Layer
+    # Also look for its libraries. A run leaves those to its proofs, since the program starts without them.
+    with_libraries: bool
 
 
 class Prepare(Request[None]):
@@ -108,6 +116,8 @@ class TakeTurn(Request[records.Turn]):
     scenario: str
     seconds: float
     warm_up_s: float = 0.0
+    # A turn that only makes load for a check is plain steps, whatever the workload.
+    is_check: bool = False
 
 
 class TestCause(Request[records.CausalTest]):
@@ -137,7 +147,7 @@ class Stop(Request[None]):
     scenario: str
 
 
-# From an agent to a worker, which also takes CheckDevice, Load, TakeTurn, GiveEvidence and Unload.
+# From an agent to a worker, which also takes CheckDevice, CheckWorkload, Load, TakeTurn, GiveEvidence and Unload.
 
 
 class Configure(Request[records.Card | None]):
@@ -148,11 +158,23 @@ class Configure(Request[records.Card | None]):
     seed: int
     workloads: tuple[Workload, ...]
     watched_libraries: tuple[str, ...]
+    # None leaves the driver alone.
+    watched_attributes: tuple[int, ...] | None
     timing_core: int | None
 
 
 ScenarioRequest = (
     OpenLink | ProbeLink | Start | Load | TakeTurn | TestCause | WatchCard | GiveEvidence | Unload | ReadLog | Stop
 )
-AgentRequest = Survey | CheckDevice | CheckNvml | CheckShaper | CheckInstall | Prepare | ReadIdleCard | ScenarioRequest
-WorkerRequest = Configure | CheckDevice | Load | TakeTurn | GiveEvidence | Unload
+AgentRequest = (
+    Survey
+    | CheckDevice
+    | CheckNvml
+    | CheckNetwork
+    | CheckWorkload
+    | CheckInstall
+    | Prepare
+    | ReadIdleCard
+    | ScenarioRequest
+)
+WorkerRequest = Configure | CheckDevice | CheckWorkload | Load | TakeTurn | GiveEvidence | Unload

@@ -8,8 +8,9 @@ from harness.agent.network.messages import Route
 from harness.plan import placeholders
 from harness.plan.model import Layer
 from harness.redaction import secrets_in
+from harness.worker.threads import ONE_THREAD
 
-_FIXED = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
+_FIXED = ONE_THREAD | {"PYTHONUNBUFFERED": "1"}
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 
 

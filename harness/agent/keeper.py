@@ -5,6 +5,7 @@ The order arrives on a pipe, the lifeline. The kernel closes the agent's end eve
 
 import json
 import os
+import queue
 import shutil
 import signal
 import subprocess
@@ -12,13 +13,14 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any, TypedDict
+from typing import IO, TypedDict
 
 import psutil
 
 from harness.agent import linux
 
 _GRACE_S = 2.0
+_STOP_TIMEOUT_S = 10
 _CANNOT_START = 127
 
 
@@ -28,6 +30,9 @@ class Order(TypedDict):
     namespaces: list[str]
     cores: list[int] | None
     scratch: str | None
+    # Commands to run before its processes are signalled, and after they have gone.
+    stop: list[str]
+    undo: list[str]
 
 
 def end_descendants() -> None:
@@ -73,9 +78,19 @@ def _wait(command: int) -> int:
     return 0
 
 
-def _end_when_released(lifeline: Any) -> None:
+def _run_briefly(command: list[str], env: dict[str, str]) -> None:
+    if command:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(command, env=env, timeout=_STOP_TIMEOUT_S)
+
+
+def _watch(command: int, endings: "queue.SimpleQueue[int | None]") -> None:
+    endings.put(_wait(command))
+
+
+def _await_release(lifeline: IO[bytes], endings: "queue.SimpleQueue[int | None]") -> None:
     lifeline.read()
-    end_descendants()
+    endings.put(None)
 
 
 def main() -> None:
@@ -92,9 +107,14 @@ def main() -> None:
         os._exit(_CANNOT_START)
     os.close(0)  # The agent sees the command's end of its channel close.
     os.open(os.devnull, os.O_RDONLY)
-    threading.Thread(target=_end_when_released, args=(lifeline,), daemon=True).start()
-    code = _wait(command.pid)
+    endings: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+    threading.Thread(target=_watch, args=(command.pid, endings), daemon=True).start()
+    threading.Thread(target=_await_release, args=(lifeline, endings), daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: endings.put(None))
+    code = endings.get() or 0
+    _run_briefly(order["stop"], order["env"])
     end_descendants()
+    _run_briefly(order["undo"], order["env"])
     with suppress(ChildProcessError):
         while True:
             os.wait()

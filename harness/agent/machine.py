@@ -15,7 +15,8 @@ import harness
 from harness.agent.environment import Environment
 from harness.agent.telemetry import driver_version
 from harness.errors import HarnessError
-from harness.plan.model import Layer
+from harness.plan.catalogue import CATALOGUE
+from harness.plan.model import Layer, Workload
 from harness.results.records import Machine
 
 _PACKAGES = ("torch", "transformers", "torch_geometric")
@@ -40,19 +41,28 @@ def survey() -> Machine:
     )
 
 
-def check_install(layer: Layer) -> None:
-    """A library that is missing from LD_PRELOAD is left to the proofs: the program starts, natively."""
+def check_install(layer: Layer, with_libraries: bool) -> None:
     mode, environment = layer.mode, Environment(layer, device="cpu", scratch="", token="")
-    fix = "install it, or " + (
-        f"say where it is with --set {layer.product}.NAME=VALUE ({', '.join(layer.vars)})"
-        if layer.vars
-        else "correct its product file"
-    )
+    settings = f"say where it is in harness.toml or with --set {layer.product}.NAME=VALUE ({', '.join(layer.vars)})"
+    fix = f"install it, or {settings if layer.vars else 'correct its product file'}"
+    for name, value in layer.vars.items():
+        if not value:
+            raise HarnessError(f"its setting {name} is empty; give it with --set {layer.product}.{name}=VALUE")
     for command, overrides in ((mode.server, mode.server_env), (mode.prefix, mode.env)):
         program = environment.fill(command[0]) if command else None
         if program and not shutil.which(program, path=environment.variables(overrides).get("PATH")):
             raise HarnessError(f"there is no program {program}; {fix}")
+    for library in layer.proof.libraries if with_libraries else ():
+        if "/" in library and not Path(library).exists():
+            raise HarnessError(f"there is no library {library}; {fix}")
     if not (mode.prefix or "PYTHONPATH" in mode.env):
         for module in mode.imports:
             if importlib.util.find_spec(module.partition(".")[0]) is None:
                 raise HarnessError(f"there is no Python module {module}; {fix}")
+
+
+def check_extra(workload: Workload) -> None:
+    if workload.source is None and (needs := CATALOGUE[workload.name].needs):
+        module, extra = needs
+        if importlib.util.find_spec(module) is None:
+            raise HarnessError(f"it needs {module}; install the harness with its extra, as in pip install '.[{extra}]'")

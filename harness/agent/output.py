@@ -3,7 +3,7 @@
 import io
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from harness.redaction import redact
 
@@ -16,8 +16,13 @@ _MAX_LINE_BYTES = 8 << 10
 class Output:
     """Keeps whole lines only, since a secret that was cut in two would no longer be recognised."""
 
-    def __init__(self, pipe: io.BufferedReader, secrets: set[str], on_flood: Callable[[], None]) -> None:
+    def __init__(
+        self, pipe: io.BufferedReader, secrets: set[str], watched: Sequence[str], on_flood: Callable[[], None]
+    ) -> None:
         self.flooded = False
+        # Those of the watched messages that have been printed.
+        self.printed: set[str] = set()
+        self._watched = {message: message.encode() for message in watched}
         self._pipe = pipe
         self._secrets = {line for secret in secrets for line in secret.splitlines() if len(line) > 3}
         self._on_flood = on_flood
@@ -51,6 +56,7 @@ class Output:
         in_long_line = False
         with self._pipe:
             while line := self._pipe.readline(_MAX_LINE_BYTES):
+                self.printed |= {message for message, encoded in self._watched.items() if encoded in line}
                 is_cut = len(line) == _MAX_LINE_BYTES and not line.endswith(b"\n")
                 self._keep(line, omit=is_cut or in_long_line)
                 in_long_line = is_cut

@@ -54,6 +54,9 @@ class Process:
         namespaces: Sequence[str] = (),
         cores: list[int] | None = None,
         scratch: str | None = None,
+        stop: Sequence[str] = (),
+        undo: Sequence[str] = (),
+        watched_messages: Sequence[str] = (),
         stdin: int = subprocess.DEVNULL,
     ) -> None:
         self.role = role
@@ -68,9 +71,17 @@ class Process:
             start_new_session=True,
         )
         os.close(lifeline)
-        order = Order(command=list(command), env=env, namespaces=list(namespaces), cores=cores, scratch=scratch)
-        self._lifeline.write(json.dumps(order).encode() + b"\n")
-        self.output = Output(cast(io.BufferedReader, self._keeper.stdout), secrets, self.release)
+        self._order = Order(
+            command=list(command),
+            env=env,
+            namespaces=list(namespaces),
+            cores=cores,
+            scratch=scratch,
+            stop=list(stop),
+            undo=list(undo),
+        )
+        self._lifeline.write(json.dumps(self._order).encode() + b"\n")
+        self.output = Output(cast(io.BufferedReader, self._keeper.stdout), secrets, watched_messages, self.release)
         _started.add(self)
 
     def release(self) -> None:
@@ -79,8 +90,18 @@ class Process:
     def stop(self) -> None:
         self.release()
         self._keeper.wait()
+        if self._keeper.returncode == -signal.SIGKILL and self._order["undo"]:
+            subprocess.run(self._order["undo"], env=self._order["env"], capture_output=True)
         _started.discard(self)
         self.output.wait_for_end()
+
+    def succeeds_by(self, deadline: float) -> bool:
+        try:
+            return self._keeper.wait(max(deadline - time.monotonic(), 0)) == 0
+        except subprocess.TimeoutExpired:
+            return False
+        finally:
+            self.stop()
 
     def require_alive(self, grace_s: float = 0.0) -> None:
         with suppress(subprocess.TimeoutExpired):

@@ -1,9 +1,11 @@
 """Answers a controller's requests."""
 
 import functools
+import os
 import secrets
 import time
 from contextlib import closing
+from typing import TypeVar
 
 from harness import protocol
 from harness.agent import machine
@@ -14,11 +16,15 @@ from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import Process, Responder, python_module
 from harness.agent.station import Site, Station
 from harness.agent.telemetry import CardReader, check_nvml
-from harness.protocol import Response
-from harness.results.records import Card, IdleCard
+from harness.plan.model import HubModel
+from harness.protocol import Request, Response
+from harness.results.records import IdleCard
 from harness.serving import fault_from
 
-_DEVICE_CHECK_TIMEOUT_S = 300
+T = TypeVar("T")
+
+# Long enough to download a large model.
+_CHECK_TIMEOUT_S = 3600
 # NVML averages utilisation over up to a second.
 _UTILISATION_PERIOD_S = 1.2
 
@@ -40,18 +46,23 @@ class Service:
             case protocol.Survey():
                 return machine.survey()
             case protocol.CheckDevice():
-                return self._check_device(request)
+                return _ask_a_native_worker(request)
+            case protocol.CheckWorkload(workload):
+                machine.check_extra(workload)
+                return _ask_a_native_worker(request) if isinstance(workload.source, HubModel) else None
             case protocol.CheckNvml():
                 return check_nvml()
-            case protocol.CheckShaper(shaper):
-                with closing(LinkControl()) as link:
-                    return link.ask(messages.Try(shaper))
-            case protocol.CheckInstall(layer):
-                machine.check_install(layer)
+            case protocol.CheckNetwork(network):
+                with closing(LinkControl(network)) as link:
+                    return link.ask(messages.Try(network))
+            case protocol.CheckInstall(layer, with_libraries):
+                machine.check_install(layer, with_libraries)
                 return None
             case protocol.Prepare(plan, card_uuid):
                 self._card = CardReader.find(card_uuid)
-                site = Site(plan, assign_cores(), self._card, secrets.token_hex(16))
+                server_runs = plan.network is not None and plan.network.server is not None
+                token = os.environ.get("HARNESS_VGPU_TOKEN", "") if server_runs else secrets.token_hex(16)
+                site = Site(plan, assign_cores(), self._card, token)
                 self._stations = {scenario.name: Station(scenario, site) for scenario in plan.scenarios}
                 return None
             case protocol.ReadIdleCard():
@@ -61,18 +72,17 @@ class Service:
                     self._last_busy = time.monotonic()
                 return self._stations[request.scenario].handle(request)
 
-    def _check_device(self, request: protocol.CheckDevice) -> Card | None:
-        environment = Environment(None, request.device, scratch="", token="")
-        command = python_module("harness.worker")
-        worker = Responder(
-            functools.partial(Process, "worker", command, environment.variables({}), environment.secrets)
-        )
-        try:
-            return worker.ask(request, time.monotonic() + _DEVICE_CHECK_TIMEOUT_S)
-        finally:
-            worker.stop()
-
     def _read_idle_card(self) -> IdleCard | None:
         if self._card is None:
             return None
         return self._card.idle(with_utilisation=time.monotonic() - self._last_busy > _UTILISATION_PERIOD_S)
+
+
+def _ask_a_native_worker(request: Request[T]) -> T:
+    environment = Environment(None, device="", scratch="", token="")
+    command = python_module("harness.worker")
+    worker = Responder(functools.partial(Process, "worker", command, environment.variables({}), environment.secrets))
+    try:
+        return worker.ask(request, time.monotonic() + _CHECK_TIMEOUT_S)
+    finally:
+        worker.stop()

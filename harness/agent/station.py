@@ -11,13 +11,14 @@ from harness import protocol
 from harness.agent.cores import Cores
 from harness.agent.environment import Environment
 from harness.agent.network import messages
+from harness.agent.network.messages import Route
 from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import Process, Responder, python_module
 from harness.agent.telemetry import CardReader
 from harness.plan.model import Plan, Scenario
 from harness.redaction import redact
 from harness.results.records import CausalTest, Startup, Telemetry, Turn
-from harness.serving import FaultError
+from harness.serving import FaultError, fault_with
 
 _WATCH_S = 0.45
 
@@ -63,16 +64,23 @@ class Station:
     def _handle(self, request: protocol.ScenarioRequest, deadline: float) -> object:
         match request:
             case protocol.OpenLink():
-                self._link, self._has_link = LinkControl(), True
-                assert self._site.plan.shaper is not None
-                return self._link.ask(
-                    messages.Build(self._site.plan.shaper, self._scenario.link, self._site.cores.delay_line)
-                )
+                network = self._site.plan.network
+                assert network is not None
+                self._link, self._has_link = LinkControl(network), True
+                return self._link.ask(messages.Build(network, self._scenario.link, self._site.cores.delay_line))
             case protocol.ProbeLink():
                 return self._link.ask(messages.Probe())
             case protocol.Start():
                 return self._start(deadline)
-            case protocol.Load() | protocol.GiveEvidence() | protocol.Unload():
+            case protocol.Load():
+                if request.workload.trains and not self._scenario.mode.trains:
+                    raise FaultError(fault_with("its product file says that it cannot train", "unsupported"))
+                return self._worker.ask(request, deadline, self._server)
+            case protocol.GiveEvidence():
+                evidence = self._worker.ask(request, deadline, self._server)
+                evidence.printed = sorted({text for process in self._processes() for text in process.output.printed})
+                return evidence
+            case protocol.Unload():
                 return self._worker.ask(request, deadline, self._server)
             case protocol.TakeTurn():
                 return self._take_turn(request, deadline + request.seconds + request.warm_up_s)
@@ -94,7 +102,9 @@ class Station:
         self._scratch = tempfile.mkdtemp(prefix="harness-")
         environment = Environment(self._scenario.layer, plan.device, self._scratch, self._site.token, route)
         self._secrets = environment.secrets
-        launch = functools.partial(Process, secrets=self._secrets, scratch=self._scratch)
+        launch = functools.partial(
+            Process, secrets=self._secrets, scratch=self._scratch, watched_messages=self._scenario.proof.never_prints
+        )
         began = time.monotonic()
         if mode.server:
             self._server = launch(
@@ -103,12 +113,13 @@ class Station:
                 environment.variables(mode.server_env),
                 namespaces=route.server_namespaces if route else (),
                 cores=self._site.cores.servers,
+                stop=environment.command(mode.stop),
             )
             self._running.append(self._server)
-            while route and mode.has_port and not self._server.listens_on(route.bind_port):
+            while not self._is_ready(self._server, environment, route, deadline):
                 self._server.require_alive(grace_s=0.02)
                 if time.monotonic() > deadline:
-                    raise self._server.timed_out("listen on its port")
+                    raise self._server.timed_out("become ready")
         server_ready = time.monotonic()
         self._worker = Responder(
             functools.partial(
@@ -120,23 +131,37 @@ class Station:
             )
         )
         self._running.append(self._worker)
-        settings = protocol.Configure(
-            device=environment.fill(mode.device or plan.device),
-            imports=mode.imports,
+        card = self._worker.ask(self._settings(environment.fill(mode.device or plan.device)), deadline, self._server)
+        return Startup(
+            server_s=server_ready - began if mode.server else None, worker_s=time.monotonic() - server_ready, card=card
+        )
+
+    def _is_ready(self, server: Process, environment: Environment, route: Route | None, deadline: float) -> bool:
+        layer = self._scenario.layer
+        assert layer is not None
+        if route and layer.has_port and not server.listens_on(route.bind_port):
+            return False
+        if not layer.mode.ready:
+            return True
+        command, variables = environment.command(layer.mode.ready), environment.variables(layer.mode.server_env)
+        check = Process("check", command, variables, self._secrets, namespaces=route.server_namespaces if route else ())
+        return check.succeeds_by(deadline)
+
+    def _settings(self, device: str) -> protocol.Configure:
+        plan = self._site.plan
+        # A worker without a layer has to show that it has none of them.
+        proofs = [each.proof for each in plan.scenarios if each is self._scenario or self._scenario.layer is None]
+        attributes = tuple(number for proof in proofs for number in proof.cuda_attributes)
+        return protocol.Configure(
+            device=device,
+            imports=self._scenario.mode.imports,
             grad_mode=plan.grad_mode,
             size=plan.size,
             seed=plan.seed,
             workloads=plan.workloads,
-            watched_libraries=tuple(
-                library for other in plan.scenarios if other.layer for library in other.layer.libraries
-            ),
+            watched_libraries=tuple(name for proof in proofs for name in (*proof.libraries, *proof.absent_libraries)),
+            watched_attributes=attributes if any(proof.asks_the_driver for proof in proofs) else None,
             timing_core=self._site.cores.timing,
-        )
-        card = self._worker.ask(settings, deadline, self._server)
-        return Startup(
-            server_s=server_ready - began if mode.server else None,
-            worker_s=time.monotonic() - server_ready,
-            card=card,
         )
 
     def _take_turn(self, request: protocol.TakeTurn, deadline: float) -> Turn:
@@ -158,10 +183,10 @@ class Station:
 
     def _held_step(self, held_s: float, deadline: float) -> float:
         """A link's RTT is raised. A local server has no link to slow, so it is frozen instead."""
-        assert self._server is not None
-        one_step = protocol.TakeTurn(self._scenario.name, seconds=0)
+        one_step = protocol.TakeTurn(self._scenario.name, seconds=0, is_check=True)
+        hold = self._server.frozen() if self._server and not self._scenario.link else self._link.held(held_s)
         # Only for one RTT, or a step of many round trips would take minutes.
-        with self._link.held(held_s) if self._scenario.link else self._server.frozen():
+        with hold:
             self._worker.send(one_step)
             time.sleep(held_s)
         return self._worker.answer(one_step, deadline + held_s, self._server).step_ns[0] / 1e9
@@ -169,7 +194,7 @@ class Station:
     def _watch_card(self, deadline: float) -> Telemetry | None:
         if self._site.card is None:
             return None
-        untimed = protocol.TakeTurn(self._scenario.name, seconds=_WATCH_S + 0.03)
+        untimed = protocol.TakeTurn(self._scenario.name, seconds=_WATCH_S + 0.03, is_check=True)
         self._worker.send(untimed)
         telemetry, watts = self._site.card.watch(_WATCH_S)
         step_ns = self._worker.answer(untimed, deadline, self._server).step_ns
@@ -177,9 +202,11 @@ class Station:
             telemetry.energy_per_step_j = watts * sum(step_ns) / len(step_ns) / 1e9
         return telemetry
 
+    def _processes(self) -> list[Process]:
+        return [member.process if isinstance(member, Responder) else member for member in self._running]
+
     def _collect_log(self) -> None:
-        for member in self._running:
-            process = member.process if isinstance(member, Responder) else member
+        for process in self._processes():
             self._log += "".join(f"{process.role}: {line}\n" for line in process.output.take().splitlines())
 
     def _stop(self) -> None:
@@ -187,5 +214,7 @@ class Station:
             member.stop()
         self._collect_log()
         self._running, self._server = [], None
+        if self._has_link:
+            self._link.ask(messages.Rest())
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)

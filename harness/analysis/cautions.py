@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from harness.analysis.history import History
+from harness.analysis.history import History, step_ns
 from harness.analysis.intervals import holm_rejections
 from harness.analysis.model import Caution, Cell
 from harness.analysis.proofs import reference_of
-from harness.plan.model import NATIVE, Scenario
-from harness.results.records import Card
+from harness.plan.model import NATIVE, Proof, Scenario
+from harness.results.records import Card, Visit
 
 # An idle card shows a few MiB in use; one more CUDA context takes hundreds.
 _NEIGHBOUR_MEMORY_BYTES = 200 << 20
 _NEIGHBOUR_UTILISATION_PCT = 5
+_STILL_SLOWING = 1.25
 
 
 def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
@@ -21,10 +22,15 @@ def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
         yield from _about_throttling(history, passed)
     yield from _about_outputs(history, passed)
     yield from _about_native_preloads(history)
+    if history.plan.runs_a_command:
+        yield from _about_the_command(history, passed)
+    if history.plan.network and history.plan.network.server:
+        yield Caution("server", "The server was not the harness's own, so it may have had another card than native.")
     for scenario in history.plan.scenarios[1:]:
         if own := [cell for cell in passed if cell.scenario == scenario.name]:
             yield from _about_card(history, scenario)
             yield from _about_layer(history, scenario)
+            yield from _about_the_limiter(history, scenario, own)
             yield from _about_unlikely_losses(scenario, own)
     crowded = {visit.workload: None for measured in history.run.rounds for visit in measured.visits if visit.crowded}
     if crowded:
@@ -82,6 +88,41 @@ def _about_outputs(history: History, cells: list[Cell]) -> Iterator[Caution]:
             )
 
 
+def _about_the_command(history: History, cells: list[Cell]) -> Iterator[Caution]:
+    visits = {cell.scenario: history.visits(cell.workload, cell.scenario).values() for cell in cells}
+    untested = [
+        scenario.label
+        for scenario in history.plan.scenarios
+        if scenario.proof.waits_for_server and scenario.name in visits
+        if not any(visit.causal_test for visit in visits[scenario.name])
+    ]
+    causal = f"; the causal test, for which it runs too long ({', '.join(untested)})" if untested else ""
+    yield Caution(
+        "command", f"Proofs that cannot apply to this command: the output check; which device it used{causal}."
+    )
+    if any(visit.evidence and "unit" in visit.evidence.details for own in visits.values() for visit in own):
+        yield Caution("unit", "The command printed no unit beside its figure, so it was read as seconds.")
+
+
+def _about_the_limiter(history: History, scenario: Scenario, cells: list[Cell]) -> Iterator[Caution]:
+    def was_still_slowing(visit: Visit) -> bool:
+        steps = step_ns(visit)
+        third = len(steps) // 3
+        return third > 0 and sum(steps[-third:]) > _STILL_SLOWING * sum(steps[:third])
+
+    slowing = [
+        cell.workload
+        for cell in (cells if scenario.mode.exclusive else ())
+        if all(map(was_still_slowing, history.visits(cell.workload, cell.scenario).values()))
+    ]
+    if slowing:
+        yield Caution(
+            "burst",
+            f"{scenario.label} was still slowing down while {', '.join(slowing)} ran, so its loss there is too low; "
+            "raise `burst` in its product file.",
+        )
+
+
 def _about_native_preloads(history: History) -> Iterator[Caution]:
     visits = [visit for measured in history.run.rounds for visit in measured.visits if visit.scenario == NATIVE]
     if preloads := sorted({name for visit in visits if visit.evidence for name in visit.evidence.preloads}):
@@ -104,7 +145,7 @@ def _about_card(history: History, scenario: Scenario) -> Iterator[Caution]:
 def _about_layer(history: History, scenario: Scenario) -> Iterator[Caution]:
     layer, mode = scenario.layer, scenario.mode
     has_own_device = mode.device is not None and mode.device.partition(":")[0] not in ("cuda", "cpu", "{device}")
-    if layer and not (layer.libraries or mode.has_port or has_own_device):
+    if layer and layer.proof == Proof() and not has_own_device:
         yield Caution(
             "unproven", f"Nothing proves that {scenario.label} ran under {layer.product}; add a proof to its file."
         )

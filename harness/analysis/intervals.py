@@ -4,6 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from statistics import stdev
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -19,6 +20,10 @@ _NOMINAL_ERROR_RATE = 0.03
 class Timing(NamedTuple):
     total_ns: int
     steps: int
+
+    @property
+    def mean_ms(self) -> float:
+        return self.total_ns / self.steps / 1e6
 
 
 class Loss(Struct, frozen=True):
@@ -84,6 +89,13 @@ def arithmetic_mean(ratios: Sequence[Ratio]) -> Ratio:
 def geometric_mean(ratios: Sequence[Ratio]) -> Ratio:
     value = math.exp(math.fsum(math.log(ratio.value) for ratio in ratios) / len(ratios))
     return _combine(value, ratios, [1 / len(ratios)] * len(ratios))
+
+
+def mean_interval(values: Sequence[float]) -> float | None:
+    """The half-width for the mean of one value a round."""
+    if len(values) < MIN_ROUNDS:
+        return None
+    return _t_quantile(len(values) - 1) * stdev(values) / math.sqrt(len(values))
 
 
 def holm_rejections(p_values: Mapping[str, float]) -> list[str]:

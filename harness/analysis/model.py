@@ -5,7 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from harness.analysis.intervals import Loss
+from harness.analysis.latency import Line, Reach, Shape
 from harness.analysis.proofs import Status
+from harness.plan.model import NATIVE
 from harness.results.records import Machine, Telemetry
 
 
@@ -52,10 +54,34 @@ class Column(Struct):
     loss_label: str
     product: str | None
     averages: list[Average]
+    swept: bool
     shaper: str | None = None
     bits_per_s: float | None = None
     rtt_ms: float | None = None
     added_rtt_ms: float | None = None
+
+
+class Prediction(Struct):
+    """Of a scenario that the fit left out."""
+
+    scenario: str
+    predicted_ms: float
+    measured_ms: float
+
+
+class Fit(Struct):
+    workload: str
+    product: str
+    line: Line
+    overhead_ms: float
+    round_trips_margin: float | None
+    bytes_per_step: float | None
+    shape: Shape
+    worst_misfit_pct: float
+    # From each point to the next.
+    slopes: list[float]
+    reach: Reach
+    predictions: list[Prediction]
 
 
 class Caution(Struct):
@@ -69,8 +95,9 @@ class Summary(Struct):
     # Name and description.
     products: dict[str, str]
     device: str
-    size: str
-    grad_mode: str
+    # A command chooses these for itself.
+    size: str | None
+    grad_mode: str | None
     machine: Machine
     started: str
     command: str
@@ -83,6 +110,14 @@ class Summary(Struct):
     columns: list[Column]
     cells: list[Cell]
     cautions: list[Caution]
+    # Of a sweep.
+    max_loss_pct: float | None
+    fits: list[Fit]
+
+    @property
+    def averaged_workloads(self) -> list[str]:
+        """A percentile is not averaged with means."""
+        return [cell.workload for cell in self.cells if cell.scenario == NATIVE and cell.statistic == "mean"]
 
     @property
     def all_ok(self) -> bool:

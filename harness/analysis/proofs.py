@@ -6,14 +6,13 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from harness.analysis.history import History
+from harness.analysis.layer_proofs import bypass_causes
 from harness.analysis.outputs import Reference
 from harness.plan.model import NATIVE, Link, Scenario
 from harness.results.records import RttProbe, Visit
 
 Status = Literal["ok", "failed", "timeout", "wrong-output", "bypassed", "off-target", "unsupported", "pending"]
 
-# The causal test holds answers back for several step times; a step that waits for them takes nearly as long.
-_MIN_HELD_SHARE = 0.7
 _RTT_TOLERANCE_S, _RTT_TOLERANCE = 0.0001, 0.1
 
 
@@ -43,7 +42,7 @@ def judge_row(history: History, workload: str) -> dict[str, Verdict]:
 
 def reference_of(history: History, workload: str) -> Reference | None:
     visits = history.visits(workload, NATIVE).values()
-    return Reference(visits) if any(visit.evidence for visit in visits) else None
+    return Reference(visits) if any(visit.evidence and visit.evidence.outputs for visit in visits) else None
 
 
 def added_rtt_s(probes: Iterable[RttProbe]) -> float:
@@ -57,7 +56,7 @@ def _judge(history: History, scenario: Scenario, visits: list[Visit], reference:
         if visit.fault:
             return Verdict(visit.fault.status if scenario.layer else _own_failure(visit), visit.fault.cause)
     for visit in visits:
-        if cause := _library_problem(scenario, visit) or _device_problem(visit) or _path_problem(scenario, visit):
+        if cause := next(bypass_causes(history.plan, scenario, visit), None):
             return Verdict("bypassed", cause)
     for visit in visits:
         if reference and (cause := reference.problem(visit)):
@@ -70,39 +69,6 @@ def _judge(history: History, scenario: Scenario, visits: list[Visit], reference:
 def _own_failure(visit: Visit) -> Status:
     """With no product in the way, nothing is the product's to support."""
     return "timeout" if visit.fault and visit.fault.status == "timeout" else "failed"
-
-
-def _library_problem(scenario: Scenario, visit: Visit) -> str | None:
-    mapped = visit.evidence.libraries if visit.evidence else []
-    expected = scenario.layer.libraries if scenario.layer else ()
-    for library in expected:
-        if library not in mapped:
-            return f"{library} is not mapped in the worker, so the layer was not loaded"
-    if mapped and scenario.layer is None:
-        return f"{mapped[0]} is mapped in a native worker; take it out of LD_PRELOAD and /etc/ld.so.preload"
-    return None
-
-
-def _device_problem(visit: Visit) -> str | None:
-    if visit.loaded is None:
-        return None
-    given, used = visit.loaded.given_device, set(visit.loaded.devices)
-    if strays := sorted(used - {given, "cpu", "meta"}):
-        return f"the step computed on {strays[0]}, not {given}; build the model on the device that it is given"
-    if given not in used:
-        return f"the step never used {given}; build the model on the device that it is given"
-    return None
-
-
-def _path_problem(scenario: Scenario, visit: Visit) -> str | None:
-    test = visit.causal_test
-    if test and test.step_s < _MIN_HELD_SHARE * test.held_s:
-        held = f"{test.held_s * 1e3:.0f} ms"
-        how = f"{held} more RTT" if scenario.link else f"the server frozen for {held}"
-        return f"with {how} a step still took {test.step_s * 1e3:.1f} ms, so steps do not wait for the server"
-    if scenario.link and any(turn.sent_bytes == 0 for turn in visit.turns):
-        return "a timed turn sent nothing over the link"
-    return None
 
 
 def _link_problem(link: Link, probes: list[RttProbe]) -> str | None:

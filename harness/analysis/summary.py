@@ -6,12 +6,13 @@ import numpy as np
 
 from harness.analysis.cautions import cautions
 from harness.analysis.history import History, step_ns
-from harness.analysis.intervals import Ratio, arithmetic_mean, geometric_mean
-from harness.analysis.losses import ratio_to_native
+from harness.analysis.intervals import Ratio, Timing, arithmetic_mean, geometric_mean
+from harness.analysis.losses import ratio_to_native, timings
 from harness.analysis.model import Average, Cell, Column, Summary, Times
 from harness.analysis.proofs import OK, Verdict, added_rtt_s, judge_row
+from harness.analysis.sweep import sweep_fits
 from harness.plan.model import NATIVE, Scenario, Workload
-from harness.results.records import Run, Visit
+from harness.results.records import Run
 from harness.results.store import log_name
 
 
@@ -22,14 +23,15 @@ def summarise(run: Run) -> Summary:
     for workload in plan.workloads:
         for scenario, verdict in judge_row(history, workload.name).items():
             ratio = ratio_to_native(history, workload.name, scenario) if verdict == OK and scenario != NATIVE else None
-            if ratio:
+            if ratio and workload.statistic == "mean":
                 ratios[scenario][workload.name] = ratio
             cells.append(_cell(history, workload, scenario, verdict, ratio))
+    columns = [_column(history, scenario, ratios[scenario.name]) for scenario in plan.scenarios]
     return Summary(
         products={each.layer.product: each.layer.description for each in plan.scenarios if each.layer},
         device=plan.device,
-        size=plan.size,
-        grad_mode=plan.grad_mode,
+        size=None if plan.runs_a_command else plan.size,
+        grad_mode=None if plan.runs_a_command else plan.grad_mode,
         machine=header.machine,
         started=header.started,
         command=header.command,
@@ -38,9 +40,11 @@ def summarise(run: Run) -> Summary:
         elapsed_s=run.rounds[-1].elapsed_s if run.rounds else 0.0,
         ci_width_pct=100 * plan.ci_width,
         workloads=[workload.name for workload in plan.workloads],
-        columns=[_column(history, scenario, ratios[scenario.name]) for scenario in plan.scenarios],
+        columns=columns,
         cells=cells,
         cautions=list(cautions(history, cells)),
+        max_loss_pct=None if plan.max_loss is None else 100 * plan.max_loss,
+        fits=sweep_fits(history, columns, cells),
     )
 
 
@@ -56,14 +60,16 @@ def _cell(history: History, workload: Workload, scenario: str, verdict: Verdict,
         dtype=workload.dtype,
         cause=verdict.cause,
         log=log_name(scenario) if visits else None,
-        times=_times(history, scenario, visits) if verdict == OK else None,
+        times=_times(history, workload.name, scenario) if verdict == OK else None,
         loss=loss,
         short_of_target=loss is not None and loss.half_width > history.plan.ci_width,
         telemetry=next((visit.telemetry for visit in visits if visit.telemetry), None),
     )
 
 
-def _times(history: History, scenario: str, visits: list[Visit]) -> Times:
+def _times(history: History, workload: str, scenario: str) -> Times:
+    visits = list(history.visits(workload, scenario).values())
+    pooled = Timing(*map(sum, zip(*timings(history, workload, scenario).values(), strict=True)))
     step_ms = np.array([duration for visit in visits for duration in step_ns(visit)]) / 1e6
     p50, p90, p99 = np.percentile(step_ms, [50, 90, 99]).tolist()
     startups = [measured.startups[scenario] for measured in history.run.rounds if scenario in measured.startups]
@@ -72,7 +78,7 @@ def _times(history: History, scenario: str, visits: list[Visit]) -> Times:
     return Times(
         rounds=len(visits),
         steps=len(step_ms),
-        time_ms=float(step_ms.mean()),
+        time_ms=pooled.mean_ms,
         p50_ms=p50,
         p90_ms=p90,
         p99_ms=p99,
@@ -90,6 +96,7 @@ def _column(history: History, scenario: Scenario, ratios: dict[str, Ratio]) -> C
         label=scenario.label,
         loss_label=scenario.loss_label,
         product=scenario.layer.product if scenario.layer else None,
+        swept=scenario.swept,
         averages=[
             Average("arithmetic", arithmetic_mean(list(ratios.values())).loss(), list(ratios)),
             Average("geometric", geometric_mean(list(ratios.values())).loss(), list(ratios)),

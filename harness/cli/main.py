@@ -8,6 +8,8 @@ from harness.cli.compare import compare
 from harness.cli.doctor import doctor
 from harness.cli.listing import list_known
 from harness.cli.report import report
+from harness.cli.serve import serve
+from harness.cli.sweep import sweep
 from harness.errors import HarnessError, UsageError
 
 app = typer.Typer(
@@ -17,9 +19,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(compare)
+app.command()(sweep)
 app.command()(report)
 app.command()(doctor)
 app.command("list")(list_known)
+app.command()(serve)
 
 
 def main() -> None:

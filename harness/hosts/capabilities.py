@@ -1,8 +1,8 @@
 """Asks an agent what its machine can do."""
 
 from harness import protocol
-from harness.plan.model import Layer, Shaper
-from harness.protocol import Agent, ask, require
+from harness.plan.model import Layer, Network, Workload
+from harness.protocol import Agent, Request, ask, require
 from harness.results.records import Fault
 
 
@@ -22,10 +22,15 @@ class AgentCapabilities:
         self.machine.card = card
         return None
 
-    def shaper_problem(self, shaper: Shaper) -> str | None:
-        fault = ask(self._agent, protocol.CheckShaper(shaper))
-        return fault.cause if fault else None
+    def network_problem(self, network: Network) -> str | None:
+        return self._problem(protocol.CheckNetwork(network))
 
-    def install_problem(self, layer: Layer) -> str | None:
-        fault = ask(self._agent, protocol.CheckInstall(layer))
+    def install_problem(self, layer: Layer, with_libraries: bool = False) -> str | None:
+        return self._problem(protocol.CheckInstall(layer, with_libraries))
+
+    def workload_problem(self, workload: Workload) -> str | None:
+        return self._problem(protocol.CheckWorkload(workload))
+
+    def _problem(self, check: Request[None]) -> str | None:
+        fault = ask(self._agent, check)
         return fault.cause if fault else None

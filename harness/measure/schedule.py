@@ -10,7 +10,7 @@ from harness.analysis.stopping import Need, needs
 from harness.measure.budget import Budget, RowCost
 from harness.measure.crew import Crew, Stopwatch
 from harness.measure.sitting import Agenda, Sitting
-from harness.plan.model import Scenario, Workload
+from harness.plan.model import Plan, Scenario, Workload
 from harness.protocol import Agent, require
 from harness.results.records import Round, Run, Visit
 
@@ -19,6 +19,8 @@ class Recorder(Protocol):
     def save_round(self, measured: Round) -> None: ...
 
     def append_log(self, scenario: str, text: str) -> None: ...
+
+    def keep_file(self, scenario: str, name: str, text: str) -> None: ...
 
 
 # Called with the round's number, what is being measured and the seconds left at most.
@@ -56,7 +58,7 @@ class Schedule:
         self._report(measured, "starting")
         crew.prepare_links(scenarios)
         costs = {need.workload.name: RowCost() for need in rows}
-        for group in _groups(scenarios, measured.number):
+        for group in _groups(self._plan, scenarios, measured.number):
             for need in rows:
                 if present := [scenario for scenario in group if scenario in need.scenarios]:
                     self._report(measured, need.workload.name)
@@ -99,6 +101,10 @@ class Schedule:
             fault = f"{visit.fault.status}: {visit.fault.cause}\n" if visit.fault else ""
             log = require(self._agent, protocol.ReadLog(visit.scenario))
             self._recorder.append_log(visit.scenario, heading + log + fault)
+            for number, turn in enumerate(visit.turns, 1):
+                while turn.files:
+                    name, text = turn.files.popitem()
+                    self._recorder.keep_file(visit.scenario, f"round{measured.number}-turn{number}-{name}", text)
         if not measured.visits:
             self._run.rounds.append(measured)
         measured.visits += visits
@@ -109,10 +115,10 @@ class Schedule:
         self._progress(measured.number, activity, max(self._plan.time_budget_s - self._stopwatch.elapsed_s(), 0.0))
 
 
-def _groups(scenarios: list[Scenario], round_number: int) -> list[list[Scenario]]:
-    """Scenarios that are up together. An exclusive one runs after native in odd rounds, and before it in even ones."""
-    shared = [scenario for scenario in scenarios if not scenario.mode.exclusive]
-    groups = [shared, *([scenario] for scenario in scenarios if scenario.mode.exclusive)]
+def _groups(plan: Plan, scenarios: list[Scenario], round_number: int) -> list[list[Scenario]]:
+    """Scenarios that are up together. One that runs alone follows native in odd rounds and leads in even ones."""
+    shared = [scenario for scenario in scenarios if not plan.runs_alone(scenario)]
+    groups = [shared, *([scenario] for scenario in scenarios if plan.runs_alone(scenario))]
     return groups if round_number % 2 else groups[::-1]
 
 

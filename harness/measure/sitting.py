@@ -10,7 +10,7 @@ from typing import TypeVar
 from harness import protocol
 from harness.analysis.history import step_ns
 from harness.measure.crew import Crew
-from harness.plan.model import NATIVE, Scenario, Workload
+from harness.plan.model import NATIVE, Command, Scenario, Workload
 from harness.protocol import Request
 from harness.results.records import Fault, Visit
 
@@ -22,6 +22,8 @@ _PASSES = 4
 _ONE_STEP_S = 1e-9
 _LONG_STEP_S = 0.1
 _HELD_STEPS, _MIN_HELD_S = 4, 0.03
+# Holding a server for four times as long would run into programs' own time-outs.
+_LONG_COMMAND_S = 5
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,16 @@ class Sitting:
         self._workload = workload
         self._scenarios = {scenario.name: scenario for scenario in scenarios}
         self._agenda = agenda
+        self._is_command = isinstance(workload.source, Command)
 
     def run(self, generator: random.Random) -> None:
         for name, fault in self._crew.start(list(self.visits)).items():
             self.visits[name].fault = fault
         self._load()
         for name in self._alive(self._agenda.first_visits):
-            with self._once_only():
-                self.visits[name].telemetry = self._ask(name, protocol.WatchCard(name))
+            if not (self._is_command or self._scenarios[name].swept):
+                with self._once_only():
+                    self.visits[name].telemetry = self._ask(name, protocol.WatchCard(name))
         self._take_turns(generator)
         self._test_causes()
         for name, evidence in self._ask_together(protocol.GiveEvidence).items():
@@ -68,33 +72,46 @@ class Sitting:
             self.visits[name].loaded = loaded
         if NATIVE in self._alive(self._agenda.first_visits):
             with self._once_only():
-                self._ask(NATIVE, protocol.Unload(NATIVE))
-                if again := self._ask(NATIVE, protocol.Load(NATIVE, self._workload)):
-                    self.visits[NATIVE].repeated_outputs = again.outputs
+                self._rehearse_native()
+
+    def _rehearse_native(self) -> None:
+        if self._is_command:
+            # Or whichever scenario came first would pay for reading the program from disk.
+            self._ask(NATIVE, protocol.TakeTurn(NATIVE, 0, is_check=True))
+            return
+        self._ask(NATIVE, protocol.Unload(NATIVE))
+        if again := self._ask(NATIVE, protocol.Load(NATIVE, self._workload)):
+            self.visits[NATIVE].repeated_outputs = again.outputs
 
     def _take_turns(self, generator: random.Random) -> None:
-        step_s = {name: visit.loaded.step_s for name, visit in self.visits.items() if visit.loaded}
-        turn_s = self._agenda.turn_s
-        for name in self._alive():
-            layer = self._scenarios[name].layer
-            if layer and layer.mode.exclusive:
-                # A limiter refills between short turns. Spend its burst, then time one long block.
-                self._take_turn(protocol.TakeTurn(name, max(layer.burst_s, _PASSES * turn_s), layer.burst_s))
-                return
-        passes = _PASSES if max(step_s.values(), default=0) < _LONG_STEP_S else _PASSES // 2
-        for name in balanced_order(self._alive(), passes, generator):
-            self._take_turn(protocol.TakeTurn(name, turn_s, _ONE_STEP_S if step_s[name] < _LONG_STEP_S else 0.0))
-            self.short_turns += step_s[name] < turn_s
+        names, turn_s = self._alive(), self._agenda.turn_s
+        layer = self._scenarios[names[0]].layer if names else None
+        if self._is_command:
+            for name in generator.sample(names, len(names)):
+                self._take_turn(protocol.TakeTurn(name, 0))
+        elif layer and layer.mode.exclusive:
+            # A limiter refills between short turns. Spend its burst, then time one long block.
+            self._take_turn(protocol.TakeTurn(names[0], max(layer.burst_s, _PASSES * turn_s), layer.burst_s))
+        elif names:
+            step_s = {name: visit.loaded.step_s for name, visit in self.visits.items() if visit.loaded}
+            turns_are_long = max(step_s.values()) > _LONG_STEP_S or self._workload.statistic == "p90"
+            for name in balanced_order(names, _PASSES // 2 if turns_are_long else _PASSES, generator):
+                self._take_turn(protocol.TakeTurn(name, turn_s, _ONE_STEP_S if step_s[name] < _LONG_STEP_S else 0.0))
+                self.short_turns += step_s[name] < turn_s
 
     def _take_turn(self, request: protocol.TakeTurn) -> None:
         if turn := self._ask(request.scenario, request):
             self.visits[request.scenario].turns.append(turn)
 
     def _test_causes(self) -> None:
-        for name in self._alive(self._agenda.first_visits | self._agenda.untested_workers):
-            if self._scenarios[name].mode.has_port:
-                held_s = max(_HELD_STEPS * median(step_ns(self.visits[name])) / 1e9, _MIN_HELD_S)
+        # A command is a new process every time, and slow: once is all that it gets.
+        for name in self._alive(
+            self._agenda.first_visits | (set() if self._is_command else self._agenda.untested_workers)
+        ):
+            step_s = median(step_ns(self.visits[name])) / 1e9
+            if self._scenarios[name].proof.waits_for_server and not (self._is_command and step_s > _LONG_COMMAND_S):
                 with self._once_only():
+                    held_s = max(_HELD_STEPS * step_s, _MIN_HELD_S)
                     self.visits[name].causal_test = self._ask(name, protocol.TestCause(name, held_s))
 
     def _alive(self, among: Iterable[str] | None = None) -> list[str]:
@@ -107,7 +124,8 @@ class Sitting:
     def _ask_together(self, request: Callable[[str], Request[T]], among: list[str] | None = None) -> dict[str, T]:
         """A scenario that faults is out of this sitting, and starts afresh for the next."""
         names, answers = self._alive(among), {}
-        for name, answer in zip(names, self._crew.ask_all([request(name) for name in names]), strict=True):
+        replies: list[T | Fault] = self._crew.ask_all([request(name) for name in names])
+        for name, answer in zip(names, replies, strict=True):
             if isinstance(answer, Fault):
                 self.visits[name].fault = answer
                 self._crew.stop([name])

@@ -1,26 +1,23 @@
-"""The workloads that can be named, and users' own as `file.py:fn`."""
+"""The workloads that can be named."""
 
-import ast
-import hashlib
-import symtable
-from importlib.util import decode_source
-from pathlib import Path
 from typing import NamedTuple
 
-from harness.errors import UsageError
-from harness.plan.files import read_bytes, unknown
-from harness.plan.model import DType, Workload
+from harness.plan.model import DType
 
 
 class Entry(NamedTuple):
-    # In harness.worker.workloads; its function has the workload's name in lower case.
+    # In harness.worker.workloads. Its function has the workload's name, in lower case and with _ for -.
     module: str
     gpu_dtype: DType
     description: str
+    # A module, and the optional extra that installs it.
+    needs: tuple[str, str] | None = None
+    uses_loadgen: bool = False
+    trains: bool = False
 
 
 # In the order of NexusGPU/benchmark's table.
-CATALOGUE = {
+_SUITE = {
     "basic_gnn_edgecnn": Entry("graphs", "fp32", "EdgeCNN on 10,000 nodes and 200,000 edges"),
     "BERT_pytorch": Entry("text", "fp32", "BERT-Base with pre-training heads, 16 × 128 tokens"),
     "basic_gnn_gcn": Entry("graphs", "fp32", "GCN on 10,000 nodes and 200,000 edges"),
@@ -33,53 +30,31 @@ CATALOGUE = {
     "hf_clip": Entry("media", "fp32", "CLIP ViT-B/32, 32 images and captions"),
     "hf_Whisper": Entry("media", "fp16", "Whisper-Tiny's encoder, 8 × 30 s of audio"),
 }
+_MORE = {
+    "resnet50": Entry("media", "fp16", "ResNet-50, 32 images"),
+    "hf_Bert_large": Entry("text", "fp16", "BERT-Large, 1 × 512 tokens"),
+    "tacotron2": Entry("speech", "fp32", "Tacotron 2, teacher-forced, 64 × 200 frames", ("torchaudio", "speech")),
+    "stable_diffusion": Entry("diffusion", "fp16", "One denoising step of SD 2's UNet", ("diffusers", "diffusion")),
+}
+_LLM = {
+    "llm-first-token": Entry("decoding", "fp16", "1B-parameter Llama: time to first token, 512-token prompt"),
+    "llm-next-token": Entry("decoding", "fp16", "1B-parameter Llama: time a token after that prompt"),
+}
+_PROBES = {
+    "probe-launch": Entry("probes", "fp32", "500 tiny kernels, then one wait"),
+    "probe-sync": Entry("probes", "fp32", "One tiny kernel and one wait"),
+    "probe-alloc": Entry("probes", "fp32", "Allocate 64 MiB and give it back to the driver"),
+    "probe-upload-small": Entry("probes", "fp32", "Copy 4 KiB to the device"),
+    "probe-upload-large": Entry("probes", "fp32", "Copy 64 MiB to the device"),
+    "probe-download-small": Entry("probes", "fp32", "Copy 4 KiB from the device"),
+    "probe-download-large": Entry("probes", "fp32", "Copy 64 MiB from the device"),
+}
+_UNGROUPED = {
+    "bert-qa": Entry(
+        "text", "fp32", "BERT-Large QA, single stream (LoadGen)", ("mlperf_loadgen", "loadgen"), uses_loadgen=True
+    ),
+    "train-bert": Entry("text", "fp32", "One AdamW step of BERT-Base, 8 × 128 tokens", trains=True),
+}
 
-
-def resolve_workloads(items: list[str], dtype: DType | None, on_gpu: bool) -> tuple[Workload, ...]:
-    workloads: dict[str, Workload] = {}
-    for item in items:
-        if item in CATALOGUE:
-            workload = Workload(name=item, dtype=dtype or (CATALOGUE[item].gpu_dtype if on_gpu else "fp32"))
-        else:
-            workload = _from_file(item, dtype)
-        if workloads.setdefault(workload.name, workload) != workload:
-            raise UsageError(f"two workloads are named {workload.name!r}; rename one of the files")
-    return tuple(workloads.values())
-
-
-def _from_file(item: str, dtype: DType | None) -> Workload:
-    file, _, function = item.rpartition(":")
-    if item.endswith(".py"):
-        raise UsageError(f"{item} names no function; write {item}:FUNCTION")
-    if not file.endswith(".py"):
-        raise unknown("model", item, CATALOGUE, "file.py:fn")
-    path = Path(file).expanduser()
-    source = read_bytes(path)
-    _check_function(path, source, function, dtype)
-    return Workload(
-        name=f"{path.name}:{function}",
-        dtype=dtype,
-        file=str(path.resolve()),
-        function=function,
-        file_digest=hashlib.sha256(source).hexdigest(),
-    )
-
-
-def _check_function(path: Path, source: bytes, function: str, dtype: DType | None) -> None:
-    """Reads the file without running it, which would import torch."""
-    try:
-        text = decode_source(source)
-        module = ast.parse(text)
-        names = symtable.symtable(text, str(path), "exec").get_identifiers()
-    except (SyntaxError, ValueError) as error:
-        raise UsageError(f"{path} is not valid Python in UTF-8: {error}; correct it") from error
-    defined = {node.name: node.args for node in module.body if isinstance(node, ast.FunctionDef)}
-    if function not in names:
-        raise unknown(f"function in {path}", function, defined or ["(it defines none)"])
-    if (parameters := defined.get(function)) is None:
-        return
-    positional = [*parameters.posonlyargs, *parameters.args]
-    if not (positional or parameters.vararg):
-        raise UsageError(f"{path}: {function} takes no device; define it as {function}(device)")
-    if dtype and "dtype" not in [parameter.arg for parameter in (*positional, *parameters.kwonlyargs)]:
-        raise UsageError(f"{path}: {function} takes no dtype; add that parameter, or leave out --dtype")
+CATALOGUE = _SUITE | _MORE | _LLM | _PROBES | _UNGROUPED
+GROUPS = {"suite": list(_SUITE), "more": list(_MORE), "llm": list(_LLM), "probes": list(_PROBES)}

@@ -24,8 +24,26 @@ class Link(Frozen, frozen=True):
     packet_loss: float = 0.0
 
 
+class Network(Frozen, frozen=True):
+    shaper: Shaper
+    # The user's own interface, in place of private namespaces.
+    interface: str | None = None
+    # A server that already runs, in place of the product's.
+    server: tuple[str, int] | None = None
+
+
 class Proof(Frozen, frozen=True):
     libraries: tuple[str, ...] = ()
+    absent_libraries: tuple[str, ...] = ()
+    never_prints: tuple[str, ...] = ()
+    cuda_attributes: dict[int, int] = {}
+    memory: str | None = None
+    device_name: str | None = None
+    waits_for_server: bool = False
+
+    @property
+    def asks_the_driver(self) -> bool:
+        return bool(self.cuda_attributes or self.memory or self.device_name)
 
 
 class Mode(Frozen, frozen=True):
@@ -33,19 +51,18 @@ class Mode(Frozen, frozen=True):
 
     server: tuple[str, ...] = ()
     server_env: dict[str, str] = {}
+    ready: tuple[str, ...] = ()
+    stop: tuple[str, ...] = ()
     env: dict[str, str] = {}
     prefix: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()
     device: str | None = None
     grad_modes: tuple[GradMode, ...] = ("inference_mode", "no_grad")
+    trains: bool = True
     exclusive: bool = False
     burst: str = "2s"
     binds_all: bool = False
     proof: Proof = Proof()
-
-    @property
-    def has_port(self) -> bool:
-        return any("{bind_port}" in text for text in (*self.server, *self.server_env.values()))
 
 
 class Layer(Frozen, frozen=True):
@@ -56,9 +73,12 @@ class Layer(Frozen, frozen=True):
     mode_name: ModeName
     mode: Mode
     vars: dict[str, str]
+    # The mode's, with vars filled in and with what follows from its other keys.
+    proof: Proof
     burst_s: float
-    # What must be mapped in the worker, and in no worker without this layer.
-    libraries: tuple[str, ...]
+    # Its worker reaches a server over TCP.
+    has_port: bool
+    limits: str | None = None
 
 
 class Scenario(Frozen, frozen=True):
@@ -67,25 +87,49 @@ class Scenario(Frozen, frozen=True):
     loss_label: str
     layer: Layer | None = None
     link: Link | None = None
+    # One of a sweep's generated points.
+    swept: bool = False
 
     @property
     def mode(self) -> Mode:
         return self.layer.mode if self.layer else Mode()
 
     @property
+    def proof(self) -> Proof:
+        return self.layer.proof if self.layer else Proof()
+
+    @property
     def uses_network(self) -> bool:
-        return self.mode.has_port or self.mode.binds_all
+        return self.layer is not None and (self.layer.has_port or self.mode.binds_all)
+
+
+class UserFunction(Frozen, frozen=True, tag="function"):
+    file: str
+    function: str
+    file_digest: str
+
+
+class HubModel(Frozen, frozen=True, tag="hub"):
+    name_or_folder: str
+    batch: int
+    # None is the default, or as much as the model takes.
+    length: int | None
+
+
+class Command(Frozen, frozen=True, tag="command"):
+    line: str
+    pattern: str | None = None
 
 
 class Workload(Frozen, frozen=True):
     name: str
-    # None leaves the precision to a user's own function.
+    # None leaves the precision to the user's own code.
     dtype: DType | None
-    file: str | None = None
-    function: str | None = None
-    file_digest: str | None = None
-    metric: str = "step_time"
-    statistic: Literal["mean"] = "mean"
+    # None for one from the catalogue.
+    source: UserFunction | HubModel | Command | None = None
+    metric: Literal["step_time", "query_latency", "wall_time", "reported_time"] = "step_time"
+    statistic: Literal["mean", "p90"] = "mean"
+    trains: bool = False
 
 
 class Plan(Frozen, frozen=True):
@@ -95,8 +139,19 @@ class Plan(Frozen, frozen=True):
     size: Size
     grad_mode: GradMode
     # None where no scenario has a server with a port.
-    shaper: Shaper | None
+    network: Network | None
     ci_width: float
     time_budget_s: float
     timeout_s: float
     seed: int
+    # Of a sweep, as a fraction.
+    max_loss: float | None = None
+
+    @property
+    def runs_a_command(self) -> bool:
+        return isinstance(self.workloads[0].source, Command)
+
+    def runs_alone(self, scenario: Scenario) -> bool:
+        # An interface has one delay at a time.
+        shapes_interface = bool(scenario.link and self.network and self.network.interface)
+        return scenario.mode.exclusive or shapes_interface

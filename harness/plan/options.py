@@ -14,5 +14,11 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     ci_width: str | None = None
     time_budget: str | None = None
     timeout: str | None = None
+    command: str | None = None
+    pattern: str | None = None
+    server: str | None = None
+    interface: str | None = None
+    rtt: str | None = None
+    max_loss: str | None = None
     config: str | None = None
     set: tuple[str, ...] | None = None

@@ -2,21 +2,23 @@
 
 import os
 import re
-from pathlib import Path
 from typing import get_args
+
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.plan import placeholders
 from harness.plan.config import ProductVars
 from harness.plan.files import SHIPPED, find_toml, read_toml, unknown
-from harness.plan.model import Frozen, Layer, Mode, ModeName
-from harness.plan.units import parse_seconds
+from harness.plan.model import Frozen, Layer, Mode, ModeName, Proof
+from harness.plan.units import parse_bytes, parse_seconds
 
 PRODUCTS = SHIPPED / "products"
 
 
 class _ProductFile(Frozen, frozen=True):
     description: str | None = None
+    limits: str | None = None
     vars: dict[str, str | int | float] = {}
     ngpu: Mode | None = None
     local: Mode | None = None
@@ -29,6 +31,7 @@ class Product:
         file = read_toml(self._path, _ProductFile)
         self.name = self._path.stem
         self.description = file.description or self.name
+        self._limits = file.limits
         tables = zip(get_args(ModeName), (file.ngpu, file.local or file.remote, file.remote), strict=True)
         self.modes: dict[ModeName, Mode] = {name: mode for name, mode in tables if mode is not None}
         chosen = settings.get(self.name, {})
@@ -38,37 +41,63 @@ class Product:
             raise UsageError(f"{self._path}: the harness fills {{{name}}} itself; give that var another name")
         self._vars = {name: os.path.expanduser(str(value)) for name, value in (file.vars | chosen).items()}  # noqa: PTH111
 
-    def layer(self, mode_name: ModeName) -> Layer:
-        mode = self.modes.get(mode_name)
+    def layer(self, mode_name: ModeName, server_runs: bool = False) -> Layer:
+        """With `server_runs` the user has started the server, and the worker reaches it as a remote one."""
+        uses_running_server = server_runs and mode_name != "ngpu"
+        mode = self.modes.get("remote" if uses_running_server else mode_name)
         if mode is None:
             raise UsageError(
                 f"{self.name} has no {mode_name} mode; choose a scenario for one of its modes: "
                 f"{', '.join(self.modes) or 'none, so add an [ngpu], [local] or [remote] table'}"
             )
+        if uses_running_server:
+            mode = replace(mode, server=(), server_env={}, ready=(), stop=(), binds_all=False)
+        has_port = uses_running_server or any(
+            "{bind_port}" in text for text in (*mode.server, *mode.server_env.values())
+        )
         where = f"{self._path}, {mode_name} mode"
-        if mode_name == "remote" and not mode.has_port:
-            raise UsageError(f"{where}: no server takes {{bind_port}}, so nothing would cross the link; add `server`")
-        self._check_placeholders(mode, where)
-        preloaded = re.split(r"[: ]+", self._fill_vars(mode.env.get("LD_PRELOAD", "")))
-        declared = [self._fill_vars(library) for library in mode.proof.libraries]
+        if mode_name == "remote" and not has_port:
+            raise UsageError(f"{where}: no `server` takes {{bind_port}}; add one, or pass --server HOST:PORT")
+        if mode.proof.waits_for_server and not (mode.server or has_port):
+            raise UsageError(f"{where}: waits_for_server needs a `server`; add one")
+        self._check_placeholders(mode, has_port, where)
         return Layer(
             product=self.name,
             description=self.description,
             mode_name=mode_name,
             mode=mode,
             vars=self._vars,
-            burst_s=parse_seconds(mode.burst, f"{where}: burst", "2s"),
-            libraries=tuple(declared or [Path(library).name for library in preloaded if library]),
+            proof=self._proof(mode, has_port, where),
+            burst_s=parse_seconds(self._fill_vars(mode.burst), f"{where}: burst", "2s"),
+            has_port=has_port,
+            limits=self._limits and self._fill_vars(self._limits),
+        )
+
+    def _proof(self, mode: Mode, has_port: bool, where: str) -> Proof:
+        proof = mode.proof
+        preloads = re.findall(r"[^: ]+", self._fill_vars(mode.env.get("LD_PRELOAD", "")))
+        memory = proof.memory and self._fill_vars(proof.memory)
+        if memory:
+            parse_bytes(memory, f"{where}: memory")
+        return replace(
+            proof,
+            # A library in the worker's own scratch folder has no path yet, so it is known by its name.
+            libraries=tuple(map(self._fill_vars, proof.libraries))
+            or tuple(path.rpartition("/")[2] if "{" in path else path for path in preloads),
+            absent_libraries=tuple(map(self._fill_vars, proof.absent_libraries)),
+            memory=memory,
+            waits_for_server=proof.waits_for_server or has_port,
         )
 
     def _fill_vars(self, text: str) -> str:
         unfilled = {name: f"{{{name}}}" for name in placeholders.names_in(text)}
         return placeholders.fill(text, unfilled | self._vars)
 
-    def _check_placeholders(self, mode: Mode, where: str) -> None:
-        known = {*placeholders.MACHINE_NAMES, *self._vars, *(placeholders.ADDRESS_NAMES if mode.has_port else ())}
-        texts = (*mode.server, *mode.server_env.values(), *mode.env.values(), *mode.prefix, *mode.proof.libraries)
-        for text in (*texts, mode.device or ""):
+    def _check_placeholders(self, mode: Mode, has_port: bool, where: str) -> None:
+        known = {*placeholders.MACHINE_NAMES, *self._vars, *(placeholders.ADDRESS_NAMES if has_port else ())}
+        commands = (*mode.server, *mode.ready, *mode.stop, *mode.prefix)
+        values = (*mode.server_env.values(), *mode.env.values(), mode.device or "", self._limits or "")
+        for text in (*commands, *values, *mode.proof.libraries, *mode.proof.absent_libraries):
             for name in sorted(placeholders.names_in(text) - known):
                 if name in placeholders.ADDRESS_NAMES:
                     raise UsageError(f"{where}: {{{name}}} needs a `server` that takes {{bind_port}}; add one")

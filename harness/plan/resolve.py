@@ -4,20 +4,19 @@ import re
 from typing import Protocol, TypeVar, get_args
 
 from harness.errors import UsageError
-from harness.plan.catalogue import CATALOGUE, resolve_workloads
 from harness.plan.config import parse_assignment, product_vars
 from harness.plan.files import shipped_names, unknown
-from harness.plan.model import DType, GradMode, Layer, Link, Plan, Scenario, Shaper, Size
+from harness.plan.model import NATIVE, DType, GradMode, Layer, Network, Plan, Scenario, Shaper, Size, Workload
+from harness.plan.network import choose_network, parse_server
 from harness.plan.options import Options
 from harness.plan.products import PRODUCTS, Product
-from harness.plan.scenarios import resolve_scenarios
+from harness.plan.scenarios import Products, as_columns, named_scenario, swept_scenarios
 from harness.plan.units import parse_fraction, parse_seconds
+from harness.plan.workloads import command_workload, resolve_workloads
 
 DEFAULT_SCENARIOS = "native,same-az,cross-az"
 # TorchBench's.
 SEED = 1337
-# netem holds a rate as 32 bits of bytes a second.
-NETEM_MAX_BITS_PER_S = 8 * (2**32 - 1)
 
 T = TypeVar("T", bound=str)
 
@@ -29,9 +28,11 @@ class Capabilities(Protocol):
 
     def device_problem(self, device: str) -> str | None: ...
 
-    def shaper_problem(self, shaper: Shaper) -> str | None: ...
+    def network_problem(self, network: Network) -> str | None: ...
 
     def install_problem(self, layer: Layer) -> str | None: ...
+
+    def workload_problem(self, workload: Workload) -> str | None: ...
 
 
 def resolve(options: Options, machine: Capabilities) -> Plan:
@@ -40,41 +41,70 @@ def resolve(options: Options, machine: Capabilities) -> Plan:
     on_gpu = device != "cpu"
     plan = Plan(
         scenarios=scenarios,
-        workloads=resolve_workloads(
-            _split(options.models, "--models") or list(CATALOGUE),
-            _choice(options.dtype, get_args(DType), "--dtype"),
-            on_gpu,
-        ),
+        workloads=_workloads(options, scenarios, on_gpu),
         device=device,
         size=_choice(options.size, get_args(Size), "--size") or ("full" if on_gpu else "small"),
         grad_mode=_grad_mode(scenarios),
         ci_width=parse_fraction(_given(options.ci_width, "2%"), "--ci-width"),
         time_budget_s=parse_seconds(_given(options.time_budget, "5m" if on_gpu else "90s"), "--time-budget", "5m"),
         timeout_s=parse_seconds(_given(options.timeout, "10m"), "--timeout", "10m"),
-        shaper=_shaper(_choice(options.shaper, get_args(Shaper), "--shaper"), scenarios, machine),
+        max_loss=None if options.rtt is None else parse_fraction(_given(options.max_loss, "10%"), "--max-loss"),
+        network=choose_network(
+            scenarios,
+            _choice(options.shaper, get_args(Shaper), "--shaper"),
+            options.interface,
+            None if options.server is None else parse_server(options.server),
+            machine.network_problem,
+        ),
         seed=SEED,
     )
     if plan.timeout_s == 0:
         raise UsageError("--timeout of zero would end every cell at once; use a time such as '10m'")
     for layer in (scenario.layer for scenario in scenarios if scenario.layer):
         if problem := machine.install_problem(layer):
-            raise UsageError(f"{layer.product} is not installed: {problem}")
+            raise UsageError(f"{layer.product} is not ready: {problem}")
     if on_gpu and (problem := machine.device_problem(device)):
         raise UsageError(f"cannot use {device}: {problem}")
+    for workload in plan.workloads:
+        if problem := machine.workload_problem(workload):
+            raise UsageError(f"cannot run {workload.name}: {problem}")
     return plan
 
 
 def _scenarios(options: Options) -> tuple[Scenario, ...]:
-    settings = product_vars(options.config, options.set or ())
-    default_product = _given(options.vgpu, "builtin")
-    items = _split(_given(options.scenarios, DEFAULT_SCENARIOS), "--scenarios")
-    scenarios = resolve_scenarios(items, default_product, settings)
-    known = {*shipped_names(PRODUCTS), Product(default_product, settings).name}
-    known |= {scenario.layer.product for scenario in scenarios if scenario.layer}
+    is_sweep = options.rtt is not None
+    names = _split(_given(options.vgpu, "builtin"), "--vgpu")
+    if len(names) > 1 and not is_sweep:
+        raise UsageError("--vgpu takes one product; name the others in --scenarios, like lupine:cross-az")
+    products = Products(names[0], product_vars(options.config, options.set or ()), options.server is not None)
+    items = _split(_given(options.scenarios, NATIVE if is_sweep else DEFAULT_SCENARIOS), "--scenarios")
+    swept = swept_scenarios(_split(options.rtt, "--rtt"), names, products) if is_sweep else []
+    native, *named = (named_scenario(item, products) for item in (NATIVE, *items))
+    scenarios = as_columns([native, *swept, *named])
+    layers = [scenario.layer for scenario in scenarios if scenario.layer]
+    if products.server_runs and len({layer.product for layer in layers if layer.has_port}) > 1:
+        raise UsageError("--server is one product's server; measure the other products in another run")
+    known = {*shipped_names(PRODUCTS), Product(names[0], products.settings).name, *(each.product for each in layers)}
     for product, _, _ in map(parse_assignment, options.set or ()):
         if product not in known:
             raise unknown("product in --set", product, sorted(known))
     return scenarios
+
+
+def _workloads(options: Options, scenarios: tuple[Scenario, ...], on_gpu: bool) -> tuple[Workload, ...]:
+    dtype = _choice(options.dtype, get_args(DType), "--dtype")
+    if options.command is None:
+        if options.pattern is not None:
+            raise UsageError("--pattern reads a command's output; add --command")
+        return resolve_workloads(_split(options.models, "--models") or ["suite"], dtype, on_gpu)
+    if options.models or dtype or options.size:
+        raise UsageError("--command chooses its own model; leave out --models, --dtype and --size")
+    for layer in (scenario.layer for scenario in scenarios if scenario.layer and scenario.mode.imports):
+        raise UsageError(
+            f"{layer.product} cannot wrap a command, because a program has to import it and use its device; "
+            "pass the model as --models file.py:fn, or choose another --vgpu"
+        )
+    return (command_workload(options.command, options.pattern),)
 
 
 def _given(value: str | None, default: str) -> str:
@@ -111,29 +141,3 @@ def _grad_mode(scenarios: tuple[Scenario, ...]) -> GradMode:
         if all(mode in scenario.mode.grad_modes for scenario in scenarios):
             return mode
     raise UsageError("these products share no entry of `grad_modes`; measure them in separate runs")
-
-
-def _shaper(asked: Shaper | None, scenarios: tuple[Scenario, ...], machine: Capabilities) -> Shaper | None:
-    served = [scenario for scenario in scenarios if scenario.uses_network]
-    if not served:
-        return None
-    problems = []
-    shapers: tuple[Shaper, ...] = (asked,) if asked else get_args(Shaper)
-    for shaper in shapers:
-        refusals = filter(None, (_refusal(shaper, scenario) for scenario in served))
-        problem = next(refusals, None) or machine.shaper_problem(shaper)
-        if problem is None:
-            return shaper
-        problems.append(f"{shaper}: {problem}")
-    raise UsageError(f"cannot shape the link. {'. '.join(problems)}")
-
-
-def _refusal(shaper: Shaper, scenario: Scenario) -> str | None:
-    link = scenario.link or Link()
-    if shaper == "relay" and link.packet_loss:
-        return f"it forwards a TCP stream and cannot lose the packets of {scenario.name}; use netem or tun"
-    if shaper == "relay" and scenario.mode.binds_all:
-        return f"the server of {scenario.name} listens everywhere and needs a private namespace; use netem or tun"
-    if shaper == "netem" and (link.bits_per_s or 0) > NETEM_MAX_BITS_PER_S:
-        return f"the rate of {scenario.name} is over 34gbit; lower it or leave it out"
-    return None

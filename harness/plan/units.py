@@ -23,6 +23,11 @@ def parse_bit_rate(text: object, what: str) -> float:
     return _parse(text, _BITS_PER_SECOND, f"{what} needs a number and a unit (kbit, mbit or gbit), such as '10gbit'")
 
 
+def parse_bytes(text: object, what: str) -> int:
+    units = {"k": 2.0**10, "m": 2.0**20, "g": 2.0**30}
+    return int(_parse(text, units, f"{what} needs a number and a unit (k, m or g), such as '16g'"))
+
+
 def parse_fraction(text: object, what: str) -> float:
     return _parse(text, {"%": 0.01}, f"{what} needs a number and a percent sign, such as '2%'")
 

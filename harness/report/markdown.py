@@ -4,7 +4,8 @@ from pathlib import Path
 from tabulate import tabulate
 
 from harness.analysis.model import Summary
-from harness.report.table import build_table
+from harness.report.grids import Grid, build_grids
+from harness.report.notes import build_notes, build_title
 
 # Underscores inside a word and brackets that open no link are plain text already, and read better left alone.
 _MARKUP = re.compile(r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+-](?=[ #])")
@@ -12,18 +13,22 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
 def render_markdown(summary: Summary, folder: Path) -> str:
-    table = build_table(summary, folder)
-    rows = [[_text(cell) for cell in row] for row in table.rows]
-    rows += [[f"**{label}**", *map(_text, cells)] for label, *cells in table.average_rows]
-    grid = tabulate(
+    notes = [*map(_text, build_notes(summary, folder)), f"Command: {_code(summary.command)}"]
+    blocks = [_text(build_title(summary)), *map(_grid, build_grids(summary)), "\n".join(f"- {note}" for note in notes)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _grid(grid: Grid) -> str:
+    rows = [[_text(cell) for cell in row] for row in grid.rows]
+    rows += [[f"**{label}**", *map(_text, cells)] for label, *cells in grid.totals]
+    table = tabulate(
         rows,
-        headers=[_text(heading) for heading in table.header],
+        headers=[_text(heading) for heading in grid.header],
         tablefmt="pipe",
-        colalign=["left"] + ["right"] * (len(table.header) - 1),
+        colalign=["left"] + ["right"] * (len(grid.header) - 1),
         disable_numparse=True,
     )
-    lines = [*map(_text, (*table.problems, *table.notes)), f"Command: {_code(table.command)}"]
-    return "\n".join([_text(table.title), "", grid, "", *(f"- {line}" for line in lines), ""])
+    return f"{_text(grid.caption)}\n\n{table}" if grid.caption else table
 
 
 def _text(text: str) -> str:

@@ -37,7 +37,7 @@ class LinkFacts(Record):
     """A link as it was built. No shaper means plain loopback."""
 
     shaper: Shaper | None
-    bits_per_s: float
+    bits_per_s: float | None
     congestion_control: str
 
 
@@ -76,7 +76,8 @@ class Loaded(Record):
     step_s: float
     # One for each of the first steps.
     outputs: list[Outputs]
-    given_device: str
+    # None for a command, which cannot be watched.
+    given_device: str | None
     # Where the step's tensors were, and their floating-point types.
     devices: list[str]
     dtypes: list[str]
@@ -86,6 +87,10 @@ class Loaded(Record):
 class Turn(Record):
     step_ns: list[int]
     untimed_steps: int = 0
+    # The workload's own figure, where it is not the mean step: LoadGen's p90, or what a command printed.
+    figure_ns: int | None = None
+    # Files that the turn wrote, by name. The run folder holds them beside the logs, and not here.
+    files: dict[str, str] = {}
     # Both count the untimed steps too.
     sent_bytes: int | None = None
     received_bytes: int | None = None
@@ -122,6 +127,14 @@ class IdleCard(Record):
     utilisation_pct: float | None = None
 
 
+class DriverView(Record):
+    """What the CUDA driver's interface says in the worker, where a layer may be answering."""
+
+    device_name: str
+    memory_bytes: int
+    attributes: dict[int, int | None]
+
+
 class Evidence(Record):
     """The worker after its timed turns."""
 
@@ -129,6 +142,10 @@ class Evidence(Record):
     # Those of the run's product libraries that are mapped.
     libraries: list[str]
     preloads: list[str] = []
+    driver: DriverView | None = None
+    # Those of the product's forbidden messages that its processes printed.
+    printed: list[str] = []
+    details: dict[str, str] = {}
 
 
 class Fault(Record):

@@ -20,9 +20,9 @@ def latest_run(parent: Path) -> Path:
 
 def with_saved_options(given: Options, saved: Options) -> Options:
     merged = replace(saved, **{name: value for name, value in asdict(given).items() if value is not None})
-    for assignment in merged.set or ():
-        if MASK in assignment:
-            raise UsageError(f"the run did not save the secret in --set {assignment}; give its --set flags again")
+    for flag, text in (("--set", " ".join(merged.set or ())), ("--command", merged.command or "")):
+        if MASK in text:
+            raise UsageError(f"the run did not save the secret in its {flag}; give {flag} again")
     return merged
 
 

@@ -27,9 +27,12 @@ class _Versioned(msgspec.Struct):
 
 def log_name(scenario: str) -> str:
     """Relative to the run folder."""
-    safe = re.sub(r"[^\w.-]", "_", scenario)
-    suffix = "" if safe == scenario else "-" + hashlib.sha256(scenario.encode()).hexdigest()[:6]
-    return f"logs/{safe}{suffix}.log"
+    return f"logs/{_file_name(scenario)}.log"
+
+
+def _file_name(name: str) -> str:
+    safe = re.sub(r"[^\w.-]", "_", name)
+    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
 def load_run(folder: Path) -> Run:
@@ -90,11 +93,16 @@ class RunWriter:
             _write(_round_path(self.folder, measured.number), measured)
 
     def append_log(self, scenario: str, text: str) -> None:
+        self._append(self.folder / log_name(scenario), text)
+
+    def keep_file(self, scenario: str, name: str, text: str) -> None:
+        self._append(self.folder / "logs" / _file_name(scenario) / _file_name(name), text)
+
+    def _append(self, path: Path, text: str) -> None:
         with self._saving():
-            path = self.folder / log_name(scenario)
-            path.parent.mkdir(exist_ok=True)
-            with path.open("a", encoding="utf-8") as log:
-                log.write(text)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a", encoding="utf-8") as file:
+                file.write(text)
 
     def finish(self, run: Run) -> None:
         run.header.finished_rounds = len(run.rounds)

@@ -14,8 +14,8 @@ import torch
 from harness.vgpu import values, wire
 from harness.vgpu.operators import Operator, find_operator
 from harness.vgpu.session import Session
-from harness.vgpu.settings import read_settings
 from harness.vgpu.tensor import DEVICE_TYPE, Blueprint, Handle, RemoteTensor
+from harness.worker.switches import read_settings
 
 MAX_SIGNATURES = 50_000
 

@@ -7,7 +7,7 @@ import torch
 
 from harness.vgpu import values, wire
 from harness.vgpu.operators import HOST_RESULTS, find_operator
-from harness.vgpu.settings import apply_settings
+from harness.worker.switches import apply_settings
 
 _SLOT = object()
 _HOST = torch.device("cpu")

@@ -55,7 +55,7 @@ class Operator:
 
     def written(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
         """The tensors that this call changes in place."""
-        tensors = []
+        tensors: list[Any] = []
         for position, name in self._written:
             value = args[position] if position < len(args) else kwargs.get(name)
             tensors += value if isinstance(value, list | tuple) else [value]

@@ -1,11 +1,12 @@
-"""Serves the built-in remote GPU over TCP, to one client at a time."""
+"""Serves the built-in remote GPU over TCP."""
 
 import argparse
 import hmac
 import os
 import socket
-import sys
-import threading
+import socketserver
+from contextlib import suppress
+from typing import Any
 
 import torch
 
@@ -20,22 +21,24 @@ def torch_release() -> str:
     return ".".join(torch.__version__.split(".")[:2])
 
 
-def serve(listener: socket.socket, device: torch.device, token: str) -> None:
-    # Generators and kernel switches are process-wide, so sessions cannot overlap.
-    session = threading.Lock()
-    while True:
-        connection, _ = listener.accept()
-        threading.Thread(target=_attend, args=(connection, device, token, session), daemon=True).start()
+class _Server(socketserver.ForkingTCPServer):
+    """A process for each session, since generators and kernel switches are process-wide."""
 
+    allow_reuse_address = True
+    block_on_close = False
+    request_queue_size = 64
 
-def _attend(connection: socket.socket, device: torch.device, token: str, session: threading.Lock) -> None:
-    with connection:
-        try:
-            if _admit(connection, token):
-                with session:
-                    _run_session(wire.Wire(connection, list[wire.Message]), device)
-        except Exception as error:
-            print(f"session ended: {error!r}", file=sys.stderr)
+    def __init__(self, address: tuple[str, int], device: torch.device, token: str) -> None:
+        super().__init__(address, socketserver.BaseRequestHandler)
+        self._device = device
+        self._token = token
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        self.socket.close()
+        # A connection that only checks the port, and one that ends, are no errors.
+        with suppress(wire.HungUpError, ConnectionResetError):
+            if _admit(request, self._token):
+                _run_session(wire.Wire(request, list[wire.Message]), self._device)
 
 
 def _admit(connection: socket.socket, token: str) -> bool:
@@ -54,7 +57,8 @@ def _admit(connection: socket.socket, token: str) -> bool:
 
 def _run_session(client: wire.Wire[list[wire.Message]], device: torch.device) -> None:
     if device.type == "cuda":
-        torch.cuda.set_device(device)
+        torch.zeros(1, device=device)  # Starts the context while the client is still importing.
+        torch.cuda.set_device(device.index or 0)
     executor = Executor(device)
     while True:
         if answer := executor.execute(client.receive(), client.receive_into):
@@ -70,9 +74,16 @@ def main() -> None:
     token = os.environ.get("HARNESS_VGPU_TOKEN")
     if not token:
         parser.error("set HARNESS_VGPU_TOKEN to a secret that clients will present")
-    # Start the device before listening: an open port means ready.
-    device = torch.zeros(1, device=arguments.device).device
-    serve(socket.create_server((arguments.bind, arguments.port)), device, token)
+    try:
+        server = _Server((arguments.bind, arguments.port), torch.device(arguments.device), token)
+    except (OSError, OverflowError) as error:
+        parser.exit(
+            2, f"cannot listen on {arguments.bind}:{arguments.port} ({error}); choose another --bind or --port\n"
+        )
+    with server:
+        print("Serving {} on {}:{}".format(arguments.device, *server.server_address), flush=True)
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ _ERRORS: dict[str, type[Exception]] = {
         ValueError,
         ZeroDivisionError,
         torch.OutOfMemoryError,
-        torch.linalg.LinAlgError,
+        torch.linalg.LinAlgError,  # type: ignore[attr-defined]
     )
 } | {values.UnsupportedError.__name__: NotImplementedError}
 

@@ -19,7 +19,11 @@ T = TypeVar("T")
 
 
 class WireError(ConnectionError):
-    """The peer hung up or broke the protocol."""
+    """The peer broke the protocol."""
+
+
+class HungUpError(WireError):
+    pass
 
 
 class Layout(msgspec.Struct, frozen=True, array_like=True):
@@ -193,5 +197,5 @@ class Wire(Generic[T]):
     def _read(self, count: int) -> bytes:
         data = self._reader.read(count)
         if len(data) != count:
-            raise WireError("the connection closed")
+            raise HungUpError("the connection closed")
         return data

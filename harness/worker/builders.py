@@ -14,23 +14,26 @@ import torch
 
 from harness.errors import HarnessError
 from harness.plan.catalogue import CATALOGUE
-from harness.plan.model import Size, Workload
+from harness.plan.model import HubModel, Size, UserFunction, Workload
 from harness.worker.workloads.parts import Setup, Step
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def module_of(workload: Workload) -> ModuleType:
-    if workload.file is None:
-        return importlib.import_module(f"harness.worker.workloads.{CATALOGUE[workload.name].module}")
-    return _import_file(Path(workload.file), workload.file_digest)
+    if isinstance(workload.source, UserFunction):
+        return _import_file(Path(workload.source.file), workload.source.file_digest)
+    module = "hub" if workload.source else CATALOGUE[workload.name].module
+    return importlib.import_module(f"harness.worker.workloads.{module}")
 
 
 def builder_of(workload: Workload, device: torch.device, size: Size) -> Callable[[], Step]:
-    dtype = _DTYPES[workload.dtype or "fp32"]
-    function: Any = getattr(module_of(workload), workload.function or workload.name.lower())
-    if workload.file is None:
-        return functools.partial(function, Setup(device, dtype, size))
+    module, dtype = module_of(workload), _DTYPES[workload.dtype or "fp32"]
+    if isinstance(workload.source, HubModel):
+        return functools.partial(module.pretrained, Setup(device, dtype, size), workload.source)
+    if not isinstance(workload.source, UserFunction):
+        return functools.partial(getattr(module, workload.name.lower().replace("-", "_")), Setup(device, dtype, size))
+    function: Any = getattr(module, workload.source.function)
     parameter = inspect.signature(function).parameters.get("dtype")
     if workload.dtype or (parameter and parameter.default is parameter.empty):
         return functools.partial(function, device, dtype=dtype)
@@ -38,7 +41,7 @@ def builder_of(workload: Workload, device: torch.device, size: Size) -> Callable
 
 
 @functools.cache
-def _import_file(path: Path, digest: str | None) -> ModuleType:
+def _import_file(path: Path, digest: str) -> ModuleType:
     source = path.read_bytes()
     if hashlib.sha256(source).hexdigest() != digest:
         raise HarnessError(f"{path} changed during the run; start a new run")

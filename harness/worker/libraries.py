@@ -1,4 +1,4 @@
-"""Which shared libraries are mapped in this process."""
+"""Which shared libraries are mapped in a process."""
 
 import os
 import re
@@ -6,14 +6,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 
-def mapped_among(patterns: tuple[str, ...]) -> list[str]:
+def mapped_files(pid: int) -> set[str]:
+    lines = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes()).splitlines()
+    return {line[line.index("/") :].removesuffix(" (deleted)") for line in lines if "/" in line}
+
+
+def found_among(patterns: tuple[str, ...], mapped: set[str]) -> list[str]:
     """A pattern is a file's name or its whole path, and may hold wildcards."""
-    if not patterns:
-        return []
-    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
-    paths = {line[line.index("/") :].removesuffix(" (deleted)") for line in lines if "/" in line}
     # The kernel lists a library under its real name, which for libx.so is often libx.so.1.2.
-    paths |= {preload for preload in _preloads() if os.path.realpath(preload) in paths}
+    paths = mapped | {preload for preload in _preloads() if os.path.realpath(preload) in mapped}
     return [pattern for pattern in patterns if any(_matches(path, pattern) for path in paths)]
 
 

@@ -13,28 +13,31 @@ import torch
 
 from harness.errors import HarnessError
 from harness.plan.model import Workload
-from harness.protocol import Configure
+from harness.protocol import Configure, TakeTurn
 from harness.results.records import Evidence, Loaded, Turn
-from harness.worker import libraries
 from harness.worker.builders import builder_of, module_of
 from harness.worker.devices import card_of
+from harness.worker.evidence import gather_evidence
 from harness.worker.fingerprint import fingerprint, output_tensors
+from harness.worker.libraries import mapped_files
 from harness.worker.observer import Observer
+from harness.worker.switches import apply_settings, read_settings
 from harness.worker.workloads.parts import Step
 
 _CHECKED_STEPS = 3
 
 
 class Runner:
+    _workload: Workload
     _step: Step
+    _finish: Step
 
     def __init__(self, settings: Configure) -> None:
         self._settings = settings
         self._device = torch.device(settings.device)
         self._grad_mode = getattr(torch, settings.grad_mode)
         self._marker = torch.zeros(1).to(self._device)
-        # A step ends when a value has been read back: a layer can cut a synchronise short, but not that.
-        self._finish = self._marker.item
+        self._read_marker = self._marker.item
         self.card = card_of(self._device)
         for workload in settings.workloads:
             # Imports belong to start-up. One that fails will fail again in its own cell, and be reported there.
@@ -42,6 +45,7 @@ class Runner:
                 module_of(workload)
         # A full collection of these libraries' objects would stall a step for a tenth of a second.
         gc.freeze()
+        self._switches = read_settings()
 
     def load(self, workload: Workload) -> Loaded:
         build = builder_of(workload, self._device, self._settings.size)
@@ -50,7 +54,10 @@ class Runner:
         self._step = build()
         if not callable(self._step):
             raise HarnessError(f"{workload.name} returned a {type(self._step).__name__}; return the step, a function")
-        self._finish()
+        self._read_marker()
+        # A step ends when a value has been read back: a layer can cut a synchronise short, but not that.
+        self._finish = (lambda: None) if getattr(self._step, "reads_back", False) else self._read_marker
+        self._workload = workload
         load_s = time.perf_counter() - began
 
         observer = Observer()
@@ -77,10 +84,17 @@ class Runner:
             details=getattr(self._step, "details", {}),
         )
 
-    def turn(self, seconds: float, warm_up_s: float) -> Turn:
+    def turn(self, request: TakeTurn) -> Turn:
         with self._grad_mode(), _pinned(self._settings.timing_core):
-            untimed = self._time_steps(warm_up_s) if warm_up_s else []
-            return Turn(step_ns=self._time_steps(seconds), untimed_steps=len(untimed))
+            untimed = self._time_steps(request.warm_up_s) if request.warm_up_s else []
+            if self._workload.statistic == "p90" and not request.is_check:
+                from harness.worker.loadgen import single_stream
+
+                turn = single_stream(self._step, request.seconds)
+            else:
+                turn = Turn(self._time_steps(request.seconds))
+        turn.untimed_steps = len(untimed)
+        return turn
 
     def evidence(self) -> Evidence:
         # Cached memory still holds the last right answer, which would hide a dropped kernel.
@@ -88,16 +102,14 @@ class Runner:
         self._seed()
         with self._grad_mode():
             outputs = fingerprint(self._step())
-        return Evidence(
-            outputs=outputs,
-            libraries=libraries.mapped_among(self._settings.watched_libraries),
-            preloads=libraries.preload_names(),
-        )
+        return gather_evidence(self._settings, outputs, mapped_files(os.getpid()))
 
     def unload(self) -> None:
         del self._step
         gc.collect()
         self._empty_cache()
+        # What one workload switches on must not reach the next, which may follow a fresh worker in another scenario.
+        apply_settings(self._switches)
 
     def _time_steps(self, seconds: float) -> list[int]:
         step, finish, clock = self._step, self._finish, time.perf_counter_ns

@@ -18,15 +18,18 @@ TOKEN = "a-token-for-the-tests"
 def running_server(device):
     server = subprocess.Popen(
         [sys.executable, "-m", "harness.vgpu.server", "--device", device, "--port", "0"],
+        stdout=subprocess.DEVNULL,
         env=os.environ | {"HARNESS_VGPU_TOKEN": TOKEN, "OMP_NUM_THREADS": "1"},
     )
+    process = psutil.Process(server.pid)
     try:
-        process = psutil.Process(server.pid)
         while not (listening := process.net_connections("tcp")) or listening[0].status != "LISTEN":
             assert server.poll() is None
             time.sleep(0.05)
         yield SimpleNamespace(address=tuple(listening[0].laddr), process=process, token=TOKEN)
     finally:
+        for session in process.children():
+            session.kill()
         server.kill()
         server.wait()
 

@@ -179,7 +179,7 @@ def test_memory_is_the_servers_and_is_freed(server, vgpu, native):
 
     def server_megabytes():
         torch.vgpu.synchronize()
-        return server.process.memory_info().rss >> 20
+        return sum(session.memory_info().rss for session in server.process.children()) >> 20
 
     before = server_megabytes()
     tensor = torch.ones(200 << 20, dtype=torch.uint8, device=vgpu)

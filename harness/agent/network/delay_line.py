@@ -107,7 +107,7 @@ class Lane:
         if shared.bytes_per_s:
             sent = self._wire_free_at = max(sent, self._wire_free_at) + size / shared.bytes_per_s
         jitter = random.uniform(-shared.jitter_s, shared.jitter_s) if shared.jitter_s else 0.0
-        return sent + max(shared.one_way_s + jitter, 0.0)  # type: ignore[no-any-return]
+        return sent + max(shared.one_way_s + jitter, 0.0)
 
 
 def run(lanes: list[Lane], listeners: dict[int, Callable[[], list[Lane]]], shared: Shared, core: int | None) -> None:

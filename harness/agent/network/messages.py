@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from harness.plan.model import Link, Shaper
+from harness.plan.model import Link, Network
 from harness.protocol import Request
 from harness.results.records import LinkFacts, RttProbe
 
@@ -25,13 +25,13 @@ class Traffic(Struct):
 
 
 class Try(Request[None]):
-    shaper: Shaper
+    network: Network
 
 
 class Build(Request[LinkFacts]):
     """Without a link it gives plain loopback, in a private namespace if the shaper has one."""
 
-    shaper: Shaper
+    network: Network
     link: Link | None
     delay_line_core: int | None = None
 
@@ -44,6 +44,10 @@ class NewRoute(Request[Route]):
     """A free port for a server, and how a worker reaches it."""
 
 
+class Rest(Request[None]):
+    """No worker uses the link until the next NewRoute."""
+
+
 class Hold(Request[None]):
     extra_rtt_s: float
 
@@ -52,4 +56,4 @@ class CountBytes(Request[Traffic | None]):
     pass
 
 
-LinkRequest = Try | Build | Probe | NewRoute | Hold | CountBytes
+LinkRequest = Try | Build | Probe | NewRoute | Rest | Hold | CountBytes

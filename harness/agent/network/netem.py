@@ -3,6 +3,7 @@
 import errno
 import socket
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pyroute2 import IPRoute, NetlinkError
@@ -11,7 +12,7 @@ from pyroute2.netlink.rtnl.tcmsg import sched_netem
 from harness.agent.network.paths import INTERFACE, JoinedPath
 from harness.errors import HarnessError
 from harness.plan.model import Link
-from harness.plan.resolve import NETEM_MAX_BITS_PER_S
+from harness.plan.network import NETEM_MAX_BITS_PER_S
 
 _HANDLE = 0x10000
 # netem's default of 1,000 packets would turn delay into loss. This is more than TCP's windows can hold.
@@ -21,37 +22,48 @@ _QUEUE_PACKETS = 1_000_000
 sched_netem.fix_request = lambda request: request.pop("rate", None)
 
 
+def set_netem(routing: Any, index: int, handle: int, link: Link, share: float, **placement: int) -> None:
+    """netem delays only what leaves an interface: `share` is this interface's part of the RTT."""
+    routing.tc(
+        *("replace", "netem", index, handle),
+        # In whole microseconds.
+        delay=round(link.rtt_s * share * 1e6),
+        jitter=round(link.jitter_s * share * 1e6),
+        loss=100 * link.packet_loss,
+        limit=_QUEUE_PACKETS,
+        # Jitter reorders packets unless a rate is set. A rate that is left out would stay as it was.
+        rate=int((link.bits_per_s or (NETEM_MAX_BITS_PER_S if link.jitter_s else 0)) / 8),
+        **placement,
+    )
+
+
+@contextmanager
+def explained(modules: str) -> Iterator[None]:
+    try:
+        yield
+    except NetlinkError as error:
+        if error.code in (errno.ENOENT, errno.EOPNOTSUPP):
+            raise HarnessError(f"this kernel lacks netem; on the host, run `modprobe -a {modules}`") from error
+        if error.code == errno.EPERM:
+            raise HarnessError("no privilege to shape that interface; run as root, or with NET_ADMIN") from error
+        raise
+
+
 class NetemPath(JoinedPath):
     def __init__(self, link: Link) -> None:
         super().__init__()
         # netem loses a whole offloaded aggregate as if it were one packet.
         offloads = {"gso_max_segs": 1} if link.packet_loss else {}
         peer = {"ifname": INTERFACE, "net_ns_fd": self._server.descriptor, **offloads}
-        # Jitter reorders packets unless a rate is set.
-        self._bits_per_s = link.bits_per_s or (NETEM_MAX_BITS_PER_S if link.jitter_s else 0)
-        try:
+        with explained("sch_netem veth"):
             with IPRoute() as routing:
                 routing.link("add", ifname=INTERFACE, kind="veth", peer=peer, **offloads)
             self._bring_up()
             self.shape(Link())
-        except NetlinkError as error:
-            module = {errno.ENOENT: "sch_netem", errno.EOPNOTSUPP: "veth"}.get(error.code)
-            if module is None:
-                raise
-            raise HarnessError(f"this kernel has no {module}; load it with `modprobe {module}` on the host") from error
 
     def shape(self, link: Link) -> None:
-        rate = {"rate": int(self._bits_per_s / 8)} if self._bits_per_s else {}
         for routing, index in self._each_end():
-            # netem delays only what leaves, so each end takes half. Its unit is whole microseconds.
-            routing.tc(
-                *("replace", "netem", index, _HANDLE),
-                delay=round(link.rtt_s / 2 * 1e6),
-                jitter=round(link.jitter_s / 2 * 1e6),
-                loss=100 * link.packet_loss,
-                limit=_QUEUE_PACKETS,
-                **rate,
-            )
+            set_netem(routing, index, _HANDLE, link, share=0.5)
 
     def dropped_packets(self) -> int:
         return sum(int(qdisc.get("TCA_STATS")["drop"]) for qdisc in self.qdiscs())

@@ -5,13 +5,14 @@ from statistics import median
 from msgspec.structs import replace
 
 from harness.agent.network import messages
+from harness.agent.network.interface import InterfacePath
 from harness.agent.network.namespaces import congestion_control
 from harness.agent.network.netem import NetemPath
 from harness.agent.network.paths import Path, PrivatePath
-from harness.agent.network.probe import Prober
+from harness.agent.network.probe import HandshakeProber, Prober, require_listening
 from harness.agent.network.relay import RelayPath
 from harness.agent.network.tun import TunPath
-from harness.plan.model import Link, Shaper
+from harness.plan.model import Link, Network
 from harness.results.records import LinkFacts, RttProbe
 
 _CALIBRATION_PASSES = 4
@@ -20,52 +21,66 @@ _CLOSE_ENOUGH_S = 15e-6
 _MAX_TRIM_S = 0.0005
 
 
-def build_path(shaper: Shaper, link: Link | None, core: int | None = None) -> Path:
+def build_path(network: Network, link: Link | None, core: int | None = None) -> Path:
     if link is None:
-        return Path() if shaper == "relay" else PrivatePath()
-    if shaper == "netem":
+        return Path() if network.shaper == "relay" or network.interface else PrivatePath()
+    if network.interface:
+        return InterfacePath(network.interface, network.server)
+    if network.shaper == "netem":
         return NetemPath(link)
-    return TunPath(link, core) if shaper == "tun" else RelayPath(core)
+    return TunPath(link, core) if network.shaper == "tun" else RelayPath(core, network.server)
 
 
 class LinkOwner:
     _path: Path
-    _prober: Prober
+    _prober: Prober | HandshakeProber
     _link: Link | None = None
     # The link as the shaper is told it, which calibration has trimmed.
     _setting: Link | None = None
+    # From the relay on to a server that already runs, which the relay's own probe does not cover.
+    _onward_rtt_s = 0.0
 
     def handle(self, request: messages.LinkRequest) -> object:
         match request:
-            case messages.Try(shaper):
-                Prober(build_path(shaper, Link()))
+            case messages.Try(network):
+                self._open(network, Link(), None)
+                self._path.rest()
                 return None
-            case messages.Build():
-                return self._build(request)
+            case messages.Build(network, link, core):
+                self._open(network, link, core)
+                bits_per_s = self._prober.bits_per_s(median(self._prober.rtts()))
+                self._path.rest()
+                return LinkFacts(network.shaper if link else None, bits_per_s, congestion_control())
             case messages.Probe():
                 self._calibrate()
-                return self._probe(self._setting)
+                probe = self._probe(self._setting)
+                self._path.rest()
+                return probe
             case messages.NewRoute():
-                with self._path.listen() as free:
-                    return self._path.route_to(free.getsockname()[1])
+                self._shape()
+                return self._path.new_route()
+            case messages.Rest():
+                self._path.rest()
+                return None
             case messages.Hold(extra_rtt_s):
-                assert self._setting is not None
-                self._path.shape(replace(self._setting, rtt_s=self._setting.rtt_s + extra_rtt_s))
+                self._shape(extra_rtt_s)
                 return None
             case messages.CountBytes():
                 return self._path.traffic()
 
-    def _build(self, request: messages.Build) -> LinkFacts:
-        self._path = build_path(request.shaper, request.link, request.delay_line_core)
-        self._prober = Prober(self._path)
-        self._link = self._setting = request.link
-        if request.link:
-            self._path.shape(request.link)
-        return LinkFacts(
-            shaper=request.shaper if request.link else None,
-            bits_per_s=self._prober.bits_per_s(median(self._prober.rtts())),
-            congestion_control=congestion_control(),
-        )
+    def _open(self, network: Network, link: Link | None, core: int | None) -> None:
+        if network.server:
+            require_listening(network.server)
+        if network.server and not network.interface:
+            self._onward_rtt_s = median(HandshakeProber(network.server).rtts())
+        self._path = path = build_path(network, link, core)
+        self._prober = HandshakeProber(path.server) if isinstance(path, InterfacePath) else Prober(path)
+        self._link = self._setting = link
+        self._shape()
+
+    def _shape(self, extra_rtt_s: float = 0.0) -> None:
+        if self._setting:
+            self._path.shape(replace(self._setting, rtt_s=self._setting.rtt_s + extra_rtt_s))
 
     def _calibrate(self) -> None:
         if self._link is None or self._setting is None or self._link.rtt_s == 0:
@@ -88,8 +103,8 @@ class LinkOwner:
             self._path.shape(setting)
             delayed = self._prober.rtts()
         return RttProbe(
-            rtt_s=median(delayed),
-            undelayed_rtt_s=median(undelayed),
+            rtt_s=median(delayed) + self._onward_rtt_s,
+            undelayed_rtt_s=median(undelayed) + self._onward_rtt_s,
             samples=len(delayed),
             dropped_packets=self._path.dropped_packets(),
         )

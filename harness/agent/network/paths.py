@@ -26,6 +26,9 @@ class Path:
     def shape(self, link: Link) -> None:
         raise ValueError("loopback is never shaped")
 
+    def rest(self) -> None:
+        """Nothing uses the path until it is shaped again."""
+
     def traffic(self) -> Traffic | None:
         return None
 
@@ -35,6 +38,10 @@ class Path:
     def listen(self) -> socket.socket:
         with self._server_side():
             return socket.create_server((self.server_host, 0))
+
+    def new_route(self) -> Route:
+        with self.listen() as free:
+            return self.route_to(free.getsockname()[1])
 
     def route_to(self, port: int, for_probe: bool = False) -> Route:
         return Route(self.server_host, port, self.server_host, port)

@@ -3,14 +3,17 @@
 import socket
 import struct
 import time
+from contextlib import suppress
 
 from harness.agent.network.forking import run_in_child
 from harness.agent.network.paths import Path
+from harness.errors import HarnessError
 
 _SIZE = struct.Struct("!Q")
 _MIN_PINGS, _MAX_PINGS, _PING_S = 7, 201, 0.12
 _MAX_TRANSFER_BYTES, _TRANSFER_S = 256 << 20, 0.12
 _CHUNK_BYTES = 1 << 20
+_HANDSHAKES, _HANDSHAKE_TIMEOUT_S = 15, 10
 
 
 class Prober:
@@ -29,7 +32,7 @@ class Prober:
             samples.append(self._exchange(0))
         return samples
 
-    def bits_per_s(self, rtt_s: float) -> float:
+    def bits_per_s(self, rtt_s: float) -> float | None:
         """Transfers grow until one is long beside the RTT. Each is acknowledged, so none lingers in a queue."""
         size = 64 << 10
         while (elapsed := self._exchange(size)) < _TRANSFER_S + 4 * rtt_s and size < _MAX_TRANSFER_BYTES:
@@ -45,6 +48,34 @@ class Prober:
         if not self._socket.recv(1):
             raise ConnectionError("the link's probe lost its connection")
         return time.perf_counter() - began
+
+
+class HandshakeProber:
+    """For a port where no echo can be put. TCP's handshake takes one round trip, and so does its refusal."""
+
+    def __init__(self, address: tuple[str, int]) -> None:
+        self._address = (socket.gethostbyname(address[0]), address[1])
+
+    def rtts(self) -> list[float]:
+        return [self._handshake() for _ in range(_HANDSHAKES)]
+
+    def bits_per_s(self, rtt_s: float) -> float | None:
+        return None
+
+    def _handshake(self) -> float:
+        with socket.socket() as connection:
+            connection.settimeout(_HANDSHAKE_TIMEOUT_S)
+            began = time.perf_counter()
+            with suppress(ConnectionRefusedError):
+                connection.connect(self._address)
+            return time.perf_counter() - began
+
+
+def require_listening(server: tuple[str, int]) -> None:
+    try:
+        socket.create_connection(server, _HANDSHAKE_TIMEOUT_S).close()
+    except OSError as error:
+        raise HarnessError(f"cannot reach {server[0]}:{server[1]} ({error}); start it, or correct --server") from error
 
 
 def _acknowledge(listener: socket.socket) -> None:

@@ -11,15 +11,16 @@ from harness.agent.network.paths import LOOPBACK, Path
 from harness.plan.model import Link
 
 _CHUNK_BYTES = 120 << 10
+_CONNECT_TIMEOUT_S = 10
 
 
 class RelayPath(Path):
-    def __init__(self, core: int | None) -> None:
+    def __init__(self, core: int | None, server: tuple[str, int] | None) -> None:
         self._shared = delay_line.Shared.create()
         self._entrance, self._probe_entrance = self.listen(), self.listen()
         listeners = {
-            self._entrance.fileno(): lambda: _join(self._entrance, self._shared.ports[0]),
-            self._probe_entrance.fileno(): lambda: _join(self._probe_entrance, self._shared.ports[1]),
+            self._entrance.fileno(): lambda: _join(self._entrance, server or (LOOPBACK, self._shared.ports[0])),
+            self._probe_entrance.fileno(): lambda: _join(self._probe_entrance, (LOOPBACK, self._shared.ports[1])),
         }
         run_in_child(lambda: delay_line.run([], listeners, self._shared, core))
 
@@ -35,10 +36,10 @@ class RelayPath(Path):
         return Route(LOOPBACK, port, LOOPBACK, entrance.getsockname()[1])
 
 
-def _join(entrance: socket.socket, port: int) -> list[delay_line.Lane]:
+def _join(entrance: socket.socket, server: tuple[str, int]) -> list[delay_line.Lane]:
     worker, _ = entrance.accept()
     try:
-        ends = (worker, socket.create_connection((LOOPBACK, port)))
+        ends = (worker, socket.create_connection(server, _CONNECT_TIMEOUT_S))
     except OSError:
         worker.close()
         return []

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from harness.agent.network.messages import Hold
 from harness.agent.process import Process, Responder, python_module
+from harness.plan.model import Network
 from harness.protocol import Request
 from harness.redaction import secrets_in
 
@@ -18,9 +19,12 @@ _TIMEOUT_S = 180
 
 
 class LinkControl:
-    def __init__(self) -> None:
+    def __init__(self, network: Network) -> None:
         command = python_module("harness.agent.network")
-        self._owner = Responder(functools.partial(Process, "link", command, dict(os.environ), secrets_in(os.environ)))
+        undo = [*python_module("harness.agent.network.interface"), network.interface] if network.interface else []
+        self._owner = Responder(
+            functools.partial(Process, "link", command, dict(os.environ), secrets_in(os.environ), undo=undo)
+        )
 
     def ask(self, request: Request[T]) -> T:
         return self._owner.ask(request, time.monotonic() + _TIMEOUT_S)

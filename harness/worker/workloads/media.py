@@ -1,7 +1,14 @@
 """Audio and image models from transformers."""
 
 import torch
-from transformers import CLIPConfig, CLIPModel, WhisperConfig, WhisperForAudioClassification
+from transformers import (
+    CLIPConfig,
+    CLIPModel,
+    ResNetConfig,
+    ResNetForImageClassification,
+    WhisperConfig,
+    WhisperForAudioClassification,
+)
 
 from harness.worker.workloads.parts import Forward, Setup, Step
 from harness.worker.workloads.text import SMALL_ENCODER
@@ -30,6 +37,14 @@ def hf_clip(setup: Setup) -> Step:
         "attention_mask": torch.ones_like(captions).to(setup.device),
     }
     return Forward(setup.model(lambda: CLIPModel(config)), inputs, ("logits_per_image", "text_embeds", "image_embeds"))
+
+
+def resnet50(setup: Setup) -> Step:
+    config = ResNetConfig(
+        num_labels=1000, **setup.pick({}, {"depths": [1, 1, 1, 1], "hidden_sizes": [32, 64, 128, 256]})
+    )
+    images = setup.normal(*setup.pick((32, 3, 224, 224), (2, 3, 64, 64)))
+    return Forward(setup.model(lambda: ResNetForImageClassification(config)), {"pixel_values": images})
 
 
 def _whisper_encoder(setup: Setup, batch: int, layers: int, width: int, heads: int) -> Step:

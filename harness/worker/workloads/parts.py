@@ -14,6 +14,8 @@ from harness.plan.model import Size
 Step = Callable[[], Any]
 T = TypeVar("T")
 
+# The step of a LoadGen workload takes the number of one of this many samples.
+LOADGEN_SAMPLES = 64
 # Prime, so that no two rows of a weight are alike.
 _POOL_SIZE = 250_007
 
@@ -37,7 +39,7 @@ class Setup:
 
     def model(self, construct: Callable[[], nn.Module]) -> Any:
         """With seeded random weights, made on the device from one small upload; drawing them all takes seconds."""
-        with nn.modules.module.register_module_parameter_registration_hook(_without_data):
+        with nn.modules.module.register_module_parameter_registration_hook(_without_data):  # type: ignore[arg-type]
             model = construct()
         made: dict[nn.Parameter, nn.Parameter] = {}
         for module in model.modules():
@@ -75,7 +77,13 @@ class Forward:
 
     @property
     def details(self) -> dict[str, str]:
-        return {"attention": self.model.config._attn_implementation}
+        return {"attention": str(self.model.config._attn_implementation)}
+
+
+def reads_back(step: Step) -> Step:
+    """Marks a step that ends by copying its result to the host, so that the harness adds no wait of its own."""
+    vars(step)["reads_back"] = True
+    return step
 
 
 def _tile(pool: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Process-wide switches that choose kernels. The server follows the client's, or it would time other kernels."""
+"""torch's process-wide switches that choose kernels. Two runs with different ones would time different kernels."""
 
 import operator
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from harness.vgpu import wire
+Settings = tuple[bool | str, ...]
 
 _C: Any = torch._C
 _DTYPES = {str(dtype): dtype for dtype in (torch.float32, torch.float64, torch.float16, torch.bfloat16)}
@@ -31,11 +31,11 @@ _SWITCHES: list[tuple[Callable[[], Any], Callable[[Any], None]]] = [
 _GETTERS = [getter for getter, _ in _SWITCHES]
 
 
-def read_settings() -> wire.Settings:
+def read_settings() -> Settings:
     return tuple(map(operator.call, _GETTERS))
 
 
-def apply_settings(settings: wire.Settings) -> None:
+def apply_settings(settings: Settings) -> None:
     for (getter, setter), value in zip(_SWITCHES, settings, strict=True):
         if getter() != value:
             setter(value)

@@ -1,0 +1,40 @@
+"""What `compare` and `sweep` do with their flags."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import typer
+
+_INTERRUPTED = 130
+
+
+def measure_and_print(flags: dict[str, Any]) -> None:
+    from harness.analysis.summary import summarise
+    from harness.cli.progress import progress_display
+    from harness.comparison import open_comparison
+    from harness.plan.options import Options
+    from harness.report.formats import renderer
+
+    render = renderer(flags["output_format"])
+    given: dict[str, Any] = flags | {"set": tuple(flags["assignments"] or ()) or None}
+    options = Options(**{name: given[name] for name in Options.__struct_fields__ if name in given})
+    run_dir = Path(flags["run_dir"]) if flags["run_dir"] else None
+    interrupted = False
+    with open_comparison(options, shlex.join(["harness", *sys.argv[1:]]), run_dir, flags["resume"]) as comparison:
+        folder = comparison.writer.folder
+        try:
+            with progress_display() as progress:
+                comparison.measure(progress)
+        except KeyboardInterrupt:
+            interrupted = True
+    summary = summarise(comparison.run)
+    print(render(summary, folder), end="")
+    if interrupted:
+        print(f"Interrupted. To finish: harness compare --resume --run-dir {shlex.quote(str(folder))}", file=sys.stderr)
+        raise typer.Exit(_INTERRUPTED)
+    for caution in summary.cautions if flags["output_format"] != "md" else ():
+        print(f"Warning: {caution.text}", file=sys.stderr)
+    print(f"Saved in {folder}", file=sys.stderr)
+    raise typer.Exit(0 if summary.all_ok else 1)

@@ -1,0 +1,84 @@
+"""Resolves `--models` and `--command`."""
+
+import ast
+import hashlib
+import re
+import symtable
+from importlib.util import decode_source
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.plan.catalogue import CATALOGUE, GROUPS
+from harness.plan.files import read_bytes, unknown
+from harness.plan.model import Command, DType, HubModel, UserFunction, Workload
+
+_HUB_MODEL = re.compile(r"hf:(.+?)(?:@([1-9][0-9]{0,4})(?:x([1-9][0-9]{0,6}))?)?")
+
+
+def resolve_workloads(items: list[str], dtype: DType | None, on_gpu: bool) -> tuple[Workload, ...]:
+    workloads: dict[str, Workload] = {}
+    for name in (member for item in items for member in GROUPS.get(item, [item])):
+        workload = _resolve(name, dtype, on_gpu)
+        if workloads.setdefault(workload.name, workload) != workload:
+            raise UsageError(f"two workloads are named {workload.name!r}; rename one of the files")
+    return tuple(workloads.values())
+
+
+def command_workload(line: str, pattern: str | None) -> Workload:
+    if not line.strip():
+        raise UsageError("--command is empty; give the program to time, in quotes")
+    try:
+        if pattern is not None and re.compile(pattern).groups != 1:
+            raise UsageError(r"--pattern needs one group, around the number; write it like 'time: ([\d.]+) s'")
+    except re.error as error:
+        raise UsageError(f"--pattern is not a regular expression: {error}; correct it") from error
+    return Workload("command", None, Command(line, pattern), "wall_time" if pattern is None else "reported_time")
+
+
+def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
+    if entry := CATALOGUE.get(item):
+        precision = dtype or (entry.gpu_dtype if on_gpu else "fp32")
+        if entry.uses_loadgen:
+            return Workload(item, precision, metric="query_latency", statistic="p90")
+        return Workload(item, precision, trains=entry.trains)
+    if item.startswith("hf:"):
+        return Workload(item, dtype or ("fp16" if on_gpu else "fp32"), _hub_model(item))
+    file, _, function = item.rpartition(":")
+    if item.endswith(".py"):
+        raise UsageError(f"{item} names no function; write {item}:FUNCTION")
+    if not file.endswith(".py"):
+        raise unknown("model", item, [*CATALOGUE, *GROUPS], "hf:NAME or file.py:fn")
+    path = Path(file).expanduser()
+    source = read_bytes(path)
+    _check_function(path, source, function, dtype)
+    digest = hashlib.sha256(source).hexdigest()
+    return Workload(f"{path.name}:{function}", dtype, UserFunction(str(path.resolve()), function, digest))
+
+
+def _hub_model(item: str) -> HubModel:
+    match = _HUB_MODEL.fullmatch(item)
+    folder = Path(match[1]).expanduser() if match else None
+    if match is None or folder is None or ("@" in match[1] and not folder.is_dir()):
+        raise UsageError(f"{item} is not hf:NAME[@BATCH[xLENGTH]]; write it like hf:openai-community/gpt2@4x128")
+    location = str(folder.resolve()) if folder.is_dir() else match[1]
+    return HubModel(location, int(match[2] or 1), int(match[3]) if match[3] else None)
+
+
+def _check_function(path: Path, source: bytes, function: str, dtype: DType | None) -> None:
+    """Reads the file without running it, which would import torch."""
+    try:
+        text = decode_source(source)
+        module = ast.parse(text)
+        names = symtable.symtable(text, str(path), "exec").get_identifiers()
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{path} is not valid Python in UTF-8: {error}; correct it") from error
+    defined = {node.name: node.args for node in module.body if isinstance(node, ast.FunctionDef)}
+    if function not in names:
+        raise unknown(f"function in {path}", function, defined or ["(it defines none)"])
+    if (parameters := defined.get(function)) is None:
+        return
+    positional = [*parameters.posonlyargs, *parameters.args]
+    if not (positional or parameters.vararg):
+        raise UsageError(f"{path}: {function} takes no device; define it as {function}(device)")
+    if dtype and "dtype" not in [parameter.arg for parameter in (*positional, *parameters.kwonlyargs)]:
+        raise UsageError(f"{path}: {function} takes no dtype; add that parameter, or leave out --dtype")

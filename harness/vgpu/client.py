@@ -87,7 +87,7 @@ class Client:
     def _multiply(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Natively a strided batch times a parameter is one matrix product. The server cannot tell a parameter."""
         batch, weight = args[:2]
-        if batch.is_contiguous() or batch.dim() < 3 or weight.dim() != 2 or not weight.requires_grad:
+        if batch.is_contiguous() or batch.dim() < 3 or weight.dim() != 2 or not _is_parameter(weight):
             return self._run(operator, args, kwargs)
         product = self._run(operator, (batch.flatten(0, -2), weight), {}).unflatten(0, batch.shape[:-1])
         return product if len(args) == 2 or args[2] is None else product.add_(args[2])
@@ -223,6 +223,10 @@ class Client:
             return next(stored if isinstance(node, wire.Stored) else host)
 
         return values.decode(learned.result, tensor_for)
+
+
+def _is_parameter(tensor: torch.Tensor) -> bool:
+    return tensor.requires_grad and not tensor.is_inference()
 
 
 def _encode_device(device: torch.device) -> wire.Device:

@@ -101,15 +101,11 @@ def _register_kernels() -> list[torch.library.Library]:
     # would choose: attention, for one, becomes plain matrix products.
     for name, schema in composites.items():
         aliases = any(argument.alias_info for argument in schema.arguments)
-        if not (aliases or is_answered_locally(schema) or _has_own_derivative(name)):
+        if not (aliases or is_answered_locally(schema)):
             aten.impl(name, functools.partial(_send_whole_unless_differentiated, name), "AutogradPrivateUse1")
     # Pinning helps only a local card, and torch would ask this device for an allocator.
     aten.impl("_pin_memory", lambda tensor, device=None: tensor.clone(), "CPU")
     return [fallbacks, aten]
-
-
-def _has_own_derivative(name: str) -> bool:
-    return torch._C._dispatch_has_kernel_for_dispatch_key(name, "Autograd")
 
 
 client = Client(Session(_transport()))

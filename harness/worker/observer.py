@@ -16,6 +16,8 @@ class Observer(TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         if isinstance(result, torch.Tensor):
             self.note(result)
+            # A copy to the host uses the device too.
+            self.devices.update(str(value.device) for value in args if isinstance(value, torch.Tensor))
         return result
 
     def note(self, tensor: torch.Tensor) -> None:

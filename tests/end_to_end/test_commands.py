@@ -1,0 +1,59 @@
+import shlex
+import sys
+
+import pytest
+
+from tests.support.cli import ONE_ROUND, causes
+from tests.support.products import ECHO_SERVER
+
+PRODUCT = f"""
+[ngpu]
+env = {{ PAUSE = "0.4" }}
+[remote]
+server = {ECHO_SERVER}
+env = {{ HOST = "{{connect_host}}", PORT = "{{connect_port}}" }}
+"""
+CLIENT = """
+import os, socket
+if "HOST" in os.environ:
+    with socket.create_connection((os.environ["HOST"], int(os.environ["PORT"]))) as server:
+        for _ in range(50):
+            server.sendall(b".")
+            server.recv(1)
+"""
+
+
+def compare(harness, scenario, command, *flags):
+    file = harness.write("acme.toml", PRODUCT)
+    flags = ("--vgpu", file, "--scenarios", scenario, "--device", "cpu", *ONE_ROUND, *flags)
+    return harness.summary("compare", "--command", command, *flags)
+
+
+def test_a_command_is_timed_whole_and_the_report_says_which_proofs_could_not_apply(harness):
+    summary = compare(harness, "ngpu", "sleep ${PAUSE:-0.2}")
+    assert summary["cells"][1]["loss"]["pct"] == pytest.approx(100, abs=10)
+    assert [caution["kind"] for caution in summary["cautions"]] == ["command", "unproven"]
+
+
+def test_the_figure_can_come_from_the_output(harness):
+    command = "echo time: 9 s; echo time: ${PAUSE:-0.25} ms"
+    native, product = compare(harness, "ngpu", command, "--pattern", r"time: ([\d.]+)")["cells"]
+    assert (native["times"]["time_ms"], product["loss"]["pct"]) == pytest.approx((0.25, 60))
+
+
+def test_a_failing_command_keeps_its_last_words(harness):
+    summary = compare(harness, "ngpu", 'test -z "$PAUSE" || { echo no device >&2; exit 4; }')
+    assert causes(summary) == {("command", "ngpu"): "the command exited with code 4: no device"}
+
+
+def test_a_command_must_wait_for_its_server(harness):
+    native, remote = compare(harness, "cross-az", shlex.join([sys.executable, "-c", CLIENT]))["cells"]
+    assert remote["times"]["time_ms"] - native["times"]["time_ms"] == pytest.approx(51 * 2, rel=0.35)
+    assert compare(harness, "cross-az", "sleep 0.05")["cells"][1]["status"] == "bypassed"
+
+
+def test_a_command_that_drops_the_preload_is_bypassed(harness):
+    file = harness.write("acme.toml", '[ngpu]\nenv = { LD_PRELOAD = "libanl.so.1" }')
+    flags = ("--vgpu", file, "--scenarios", "ngpu", "--device", "cpu", *ONE_ROUND)
+    for command, status in (("sleep 0.1", "ok"), ("env -u LD_PRELOAD sleep 0.1; true", "bypassed")):
+        assert harness.summary("compare", "--command", command, *flags)["cells"][1]["status"] == status

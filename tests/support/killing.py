@@ -1,0 +1,60 @@
+"""Kills a run, and checks what is left of it."""
+
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+
+from harness.results.store import load_run
+from tests.support.cli import ONE_ROUND, causes, wait_until, workload
+
+FLAGS = (
+    *("--scenarios", "local,cross-az", "--device", "cpu", "--run-dir", "run", *ONE_ROUND),
+    *("--models", ",".join(map(workload, ("steady", "second", "fragile", "counting")))),
+)
+VICTIMS = ("controller", "agent", "everything")
+
+
+def saved_visits(harness):
+    return [visit for measured in load_run(harness.folder / "run").rounds for visit in measured.visits]
+
+
+def kill_and_resume(harness, victim, after_s):
+    """Gives the number of visits that had been saved, or None if the run had no folder yet."""
+    controller = harness.start("compare", *FLAGS)
+    time.sleep(after_s)
+    has_folder = (harness.folder / "run").exists()
+    seen = saved_visits(harness) if has_folder else []
+    _kill(harness, controller, victim)
+    controller.communicate()
+    wait_until(lambda: not harness.processes(), patience_s=15)
+    # Only a keeper or the agent can remove a worker's empty scratch folder.
+    assert victim == "everything" or harness.leftovers() == []
+    for scratch in harness.scratch.glob("harness-*"):
+        scratch.rmdir()
+    if not (harness.folder / "run").exists():
+        assert not has_folder
+        return None
+
+    survivors = saved_visits(harness)
+    assert survivors[: len(seen)] == seen
+    assert harness("report", "run").returncode == 0
+    summary = harness.summary("compare", "--resume", "--run-dir", "run")
+    assert summary["finished"]
+    assert causes(summary) == {}
+    assert saved_visits(harness)[: len(survivors)] == survivors
+    return len(survivors)
+
+
+def _kill(harness, controller, victim):
+    targets = harness.processes()
+    with suppress(psutil.NoSuchProcess):
+        if victim != "everything":
+            own = psutil.Process(controller.pid)
+            targets = [own] if victim == "controller" else own.children()
+    # Stopped first, so that none of them sees another die.
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in targets:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)

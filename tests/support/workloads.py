@@ -1,0 +1,80 @@
+"""Small workloads with known step times. Each step calls torch.relu once, which the test layers wrap."""
+
+import os
+import time
+from pathlib import Path
+
+import torch
+
+STEP_S = 0.004
+
+
+def _of_width(width, device):
+    values = torch.randn(width).to(device)
+
+    def step():
+        deadline = time.perf_counter() + STEP_S
+        while time.perf_counter() < deadline:
+            pass
+        return torch.relu(values)
+
+    return step
+
+
+def steady(device):
+    return _of_width(64, device)
+
+
+def second(device):
+    return _of_width(32, device)
+
+
+def fragile(device):
+    """The layers that break pick on this width."""
+    return _of_width(13, device)
+
+
+def counting(device):
+    total = torch.zeros(8, device=device)
+    return lambda: torch.relu(total.add_(1))
+
+
+def unsteady(device):
+    """Like atomics on a GPU, it differs a little from run to run whatever the seed."""
+    values = torch.randn(64, device=device)
+    return lambda: torch.relu(values + torch.tensor(list(os.urandom(64)), device=device) / 255 * 0.02)
+
+
+def ignores_its_device(device):
+    return _of_width(64, "cpu")
+
+
+def returns_nothing(device):
+    return lambda: None
+
+
+def broken(device):
+    raise ValueError("no such checkpoint")
+
+
+def reads_its_environment(device):
+    return lambda: torch.tensor(float("TEST_ONLY_FOR_OTHERS" in os.environ), device=device)
+
+
+def too_big_to_share(device):
+    """A file stands in for the card's memory, which holds one copy of this model."""
+
+    class Memory:
+        def __init__(self):
+            try:
+                Path("card").mkdir()
+            except FileExistsError:
+                raise torch.OutOfMemoryError("CUDA out of memory.") from None
+            self.held = True
+
+        def __del__(self):
+            if hasattr(self, "held"):
+                Path("card").rmdir()
+
+    memory, step = Memory(), _of_width(64, device)
+    return lambda: memory and step()

@@ -10,7 +10,7 @@ _MIN_TURN_S, _MAX_TURN_S = 0.015, 0.25
 # Rounds vary, and the run should end inside its budget.
 _MARGIN = 1.05
 # Kept in hand while intervals are still owed, since the round that is cut would be the one that gives them.
-_SPARE_ROUNDS = 0.3
+_SPARE = 1.08
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Budget:
         turns = max(sum(cost.short_turns for cost in costs), 1)
         overhead_s = self.startup_s + sum(cost.other_s for cost in costs)
         rounds_owed = max(MIN_ROUNDS - min((need.rounds for need in needs), default=0), 1)
-        affordable_s = left_s / (rounds_owed + _SPARE_ROUNDS * (rounds_owed > 1)) - overhead_s
+        affordable_s = left_s / (rounds_owed * _SPARE) - overhead_s
         usual_s = min(overhead_s / turns, _MAX_TURN_S)
         # Once intervals exist, a last round takes the widest rows at full length, and not every row in haste.
         if all(need.rounds >= MIN_ROUNDS for need in needs):

@@ -62,7 +62,9 @@ def _reduce(chunk: torch.Tensor, signs: torch.Tensor) -> torch.Tensor:
 def _signs() -> torch.Tensor:
     """Not quite ±1, so that no two positions weigh the same and swapped elements show."""
     generator = np.random.default_rng(0)
-    return torch.from_numpy(generator.choice([-1.0, 1.0], _SIGNS) * generator.uniform(0.7, 1.3, _SIGNS))
+    signs = generator.choice([-1.0, 1.0], _SIGNS) * generator.uniform(0.7, 1.3, _SIGNS)
+    signs[0] = 1.0  # It scales the whole sketch of a small tensor.
+    return torch.from_numpy(signs)
 
 
 def _rounded(value: float, digits: int) -> float:

@@ -1,0 +1,78 @@
+import random
+import statistics
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import protocol
+from harness.measure.sitting import balanced_order
+from harness.plan.model import Mode
+from harness.results.records import Fault
+from tests.support.simulation import Noise, SimulatedAgent, complete, empty_run
+
+
+def rounds_of(summary):
+    return {cell.workload: cell.times.rounds for cell in summary.cells if cell.times}
+
+
+@given(st.integers(1, 8), st.integers())
+def test_every_scenario_has_the_same_mean_place_in_the_order(count, seed):
+    order = list(balanced_order(list(range(count)), 4, random.Random(seed)))
+    places = {statistics.mean(at for at, name in enumerate(order) if name == own) for own in range(count)}
+    assert (len(order), len(places)) == (4 * count, 1)
+
+
+@pytest.mark.parametrize("budget_s", [120, 300, 900])
+def test_a_noisy_run_uses_its_budget_and_no_more(budget_s):
+    agent = SimulatedAgent(Noise(spread=0.2), 0)
+    summary = complete(empty_run(time_budget_s=budget_s), agent)
+    assert 0.85 * budget_s < agent.now <= budget_s
+    assert min(rounds_of(summary).values()) >= 5
+    assert all(cell.short_of_target for cell in summary.cells if cell.loss)
+
+
+def test_a_quiet_run_stops_at_five_rounds():
+    summary = complete(empty_run(), SimulatedAgent(Noise(spread=0.001), 0))
+    assert summary.rounds == 5
+    assert not any(cell.short_of_target for cell in summary.cells)
+
+
+def test_every_cell_gets_one_round_regardless():
+    assert list(rounds_of(complete(empty_run(time_budget_s=1), SimulatedAgent(Noise(), 0))).values()) == [1] * 11
+
+
+def test_time_goes_to_the_widest_row():
+    class OneNoisyModel(SimulatedAgent):
+        def answer(self, request):
+            if isinstance(request, protocol.Load):
+                self._noise.spread = 0.2 if request.workload.name == "model3" else 0.001
+            return super().answer(request)
+
+    rounds = rounds_of(complete(empty_run(), OneNoisyModel(Noise(), 0)))
+    assert rounds.pop("model3") > 10
+    assert set(rounds.values()) == {5}
+
+
+def test_a_hang_does_not_use_up_the_other_cells_time():
+    class Hangs(SimulatedAgent):
+        def answer(self, request):
+            if isinstance(request, protocol.Load) and (request.scenario, request.workload.name) == (
+                "product",
+                "model1",
+            ):
+                self.now += 600
+                return Fault("timeout", "hung")
+            return super().answer(request)
+
+    summary = complete(empty_run(), Hangs(Noise(), 0))
+    assert [cell.status for cell in summary.cells].count("timeout") == 1
+    assert sum(cell.loss is not None and cell.loss.low_pct is not None for cell in summary.cells) == 10
+
+
+def test_an_exclusive_product_is_never_up_beside_another_and_alternates_with_native():
+    agent = SimulatedAgent(Noise(), 0)
+    complete(empty_run(models=["model0"], mode=Mode(exclusive=True)), agent)
+    events = [(type(each), each.scenario) for each in agent.requests if type(each) in (protocol.Start, protocol.Stop)]
+    order = ["native", "product", "product", "native"]
+    assert events[:8] == [(kind, scenario) for scenario in order for kind in (protocol.Start, protocol.Stop)]

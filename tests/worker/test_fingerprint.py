@@ -1,0 +1,42 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.analysis.outputs import distance
+from harness.worker.fingerprint import fingerprint
+
+
+def estimate(first, second):
+    return distance(*fingerprint([first, second]))
+
+
+@given(st.integers(1, 200_000), st.sampled_from([1e-3, 1e-2, 1e-1]), st.sampled_from([0.0, -10.0]))
+def test_it_estimates_the_relative_error(size, noise, offset):
+    generator = torch.Generator().manual_seed(size)
+    right = torch.randn(size, generator=generator) + offset
+    wrong = right + noise * right.abs().mean() * torch.randn(size, generator=generator)
+    actual = float((wrong - right).norm() / max(right.norm(), wrong.norm()))
+    assert actual / 2.5 < estimate(right, wrong) < actual * 2.5
+
+
+@pytest.mark.parametrize(
+    "spoil", [torch.t, lambda x: x.roll(17), lambda x: x.flip(0), lambda x: x.index_fill(0, torch.tensor([7]), 0)]
+)
+def test_moved_or_missing_values_show(spoil):
+    right = torch.randn(17 * 20, 17 * 20, generator=torch.Generator().manual_seed(0))
+    assert estimate(right, spoil(right).contiguous()) > 0.01
+
+
+def test_a_nest_of_any_numbers():
+    mask = torch.tensor([0, -torch.inf, torch.nan])
+    prints = fingerprint(
+        {"a": [mask, 3], "b": (torch.ones(0, 2), torch.tensor([3 + 4j]), torch.tensor(True)), "c": "x"}
+    )
+    assert [(each.shape, each.nans, each.infinities, each.norm) for each in prints] == [
+        ((3,), 1, 1, 0),
+        ((), 0, 0, 3),
+        ((0, 2), 0, 0, 0),
+        ((1,), 0, 0, 5),
+        ((), 0, 0, 1),
+    ]

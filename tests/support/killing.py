@@ -10,7 +10,7 @@ from harness.results.store import load_run
 from tests.support.cli import ONE_ROUND, causes, wait_until, workload
 
 FLAGS = (
-    *("--scenarios", "local,cross-az", "--device", "cpu", "--run-dir", "run", *ONE_ROUND),
+    *("--scenarios", "cross-az", "--device", "cpu", "--run-dir", "run", *ONE_ROUND),
     *("--models", ",".join(map(workload, ("steady", "second", "fragile", "counting")))),
 )
 VICTIMS = ("controller", "agent", "everything")

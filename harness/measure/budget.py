@@ -9,6 +9,8 @@ _FIRST_TURN_S = 0.04
 _MIN_TURN_S, _MAX_TURN_S = 0.015, 0.25
 # Rounds vary, and the run should end inside its budget.
 _MARGIN = 1.05
+# Whichever row comes first also pays for the libraries that load on first use.
+_STARTUP_MARGIN = 1.4
 # Kept in hand while intervals are still owed, since the round that is cut would be the one that gives them.
 _SPARE = 1.08
 
@@ -37,7 +39,9 @@ class Budget:
         if any(need.workload.name not in self.rows for need in needs):
             return [need for need in needs if need.rounds == 0 or left_s > self.startup_s], _FIRST_TURN_S
         turn_s = self._turn_length(needs, left_s)
-        left_s -= self.startup_s
+        left_s -= self.startup_s * (
+            _STARTUP_MARGIN if needs and min(need.rounds for need in needs) >= MIN_ROUNDS else 1
+        )
         chosen = []
         for need in needs:
             cost_s = self.rows[need.workload.name].seconds(turn_s)

@@ -64,7 +64,7 @@ def test_a_full_disk_is_one_clear_line(harness):
 
 
 def test_two_runs_at_once_keep_their_own_links_and_folders(harness):
-    delays = (20, 60)
+    delays = (60, 120)
     files = [harness.write(f"far{ms}.toml", f'mode = "remote"\n[link]\nrtt = "{ms}ms"') for ms in delays]
     for run in [harness.start("compare", "--scenarios", file, *QUICK) for file in files]:
         output = run.communicate()

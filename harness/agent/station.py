@@ -102,9 +102,7 @@ class Station:
         self._scratch = tempfile.mkdtemp(prefix="harness-")
         environment = Environment(self._scenario.layer, plan.device, self._scratch, self._site.token, route)
         self._secrets = environment.secrets
-        launch = functools.partial(
-            Process, secrets=self._secrets, scratch=self._scratch, watched_messages=self._scenario.proof.never_prints
-        )
+        launch = functools.partial(Process, secrets=self._secrets, watched_messages=self._scenario.proof.never_prints)
         began = time.monotonic()
         if mode.server:
             self._server = launch(
@@ -113,6 +111,7 @@ class Station:
                 environment.variables(mode.server_env),
                 namespaces=route.server_namespaces if route else (),
                 cores=self._site.cores.servers,
+                scratch=self._scratch,
                 stop=environment.command(mode.stop),
             )
             self._running.append(self._server)
@@ -128,6 +127,8 @@ class Station:
                 [*environment.command(mode.prefix), *python_module("harness.worker")],
                 environment.variables(mode.env),
                 namespaces=route.worker_namespaces if route else (),
+                # A server still needs the folder while it stops.
+                scratch=None if mode.server else self._scratch,
             )
         )
         self._running.append(self._worker)

@@ -65,6 +65,8 @@ class Schedule:
                     agenda = _agenda(history, measured, need.workload, present, turn_s)
                     self._save(measured, self._visit(crew, need.workload, present, agenda, costs[need.workload.name]))
             crew.stop(scenario.name for scenario in group)
+            for scenario in group:
+                self._recorder.append_log(scenario.name, require(self._agent, protocol.ReadLog(scenario.name)))
         self._budget.startup_s = crew.startup_s
         self._budget.rows |= costs
 

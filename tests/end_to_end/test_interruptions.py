@@ -44,7 +44,12 @@ def test_ctrl_c_keeps_what_was_measured_and_resumes_only_with_the_same_settings(
 def test_a_daemon_that_detaches_and_ignores_sigterm_still_ends(harness):
     daemon = ["sh", "-c", "trap '' TERM; setsid sleep 1000 & touch {scratch}/up"]
     file = product(
-        harness, "none", "local", server=daemon, ready=["test", "-e", "{scratch}/up"], stop=["touch", "asked"]
+        harness,
+        "none",
+        "local",
+        server=daemon,
+        ready=["test", "-e", "{scratch}/up"],
+        stop=["cp", "{scratch}/up", "asked"],
     )
     assert causes(harness.summary("compare", "--vgpu", file, "--scenarios", "local", *QUICK)) == {}
     assert (harness.folder / "asked").exists()

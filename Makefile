@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet
+PYTEST := $(BIN)/pytest -q
+
+# These tests do not look at a clock, so they can run beside the guest kernel of test-netem.
+UNTIMED := $(addprefix tests/,analysis measure plan report results vgpu worker test_docs.py)
+NETEM := tests/agent/test_netem.py
+
+.PHONY: compare lint test test-netem test-untimed test-timed
+
+compare: .venv/installed
+	@$(BIN)/harness compare --scenarios native,same-az,cross-az
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: .venv/installed-dev
+	@$(MAKE) --no-print-directory --output-sync --jobs=2 test-netem test-untimed
+	@$(MAKE) --no-print-directory test-timed
+
+test-netem: .venv/installed-dev
+	$(PYTEST) $(NETEM)
+
+test-untimed: .venv/installed-dev
+	$(PYTEST) $(UNTIMED)
+
+test-timed: .venv/installed-dev
+	$(PYTEST) $(addprefix --ignore=,$(NETEM) $(UNTIMED))
+
+# Without a GPU, torch's CPU build saves gigabytes. pip may know a source for it, and uv knows PyTorch's own.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	@if ! nvidia-smi -L >/dev/null 2>&1 && ! $(BIN)/pip show --quiet torch 2>/dev/null; then \
+		echo "No GPU found: installing a CPU build of torch"; \
+		$(PIP) 'torch==2.13.0+cpu' 2>/dev/null \
+		|| { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python --torch-backend cpu 'torch>=2.11'; } \
+		|| echo "No CPU build could be had: installing the default one"; \
+	fi
+	$(PIP) --editable .
+	@touch $@
+
+# rgpu asks for a newer torch than it needs, and torchaudio could replace the one that is installed.
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	$(PIP) --no-deps 'rgpu==0.1.1' torchaudio
+	@touch $@

@@ -63,7 +63,7 @@ def _wrong_device(loaded: Loaded) -> Iterator[str]:
     for stray in sorted(set(loaded.devices) - {given, "cpu", "meta"}):
         yield f"the step computed on {stray}, not {given}; {advice}"
     if given not in loaded.devices:
-        yield f"the step never used {given}; {advice}"
+        yield f"the step did not compute on {given}; {advice}"
 
 
 def _server_unused(scenario: Scenario, visit: Visit) -> Iterator[str]:

@@ -21,23 +21,24 @@ class Reference:
         complete = [(visit, visit.loaded, visit.evidence) for visit in visits if visit.loaded and visit.evidence]
         self._steps = complete[0][1].outputs
         self._precision = _coarsest(complete[0][1].dtypes)
+        self.is_compiled = all(loaded.compiled for _, loaded, _ in complete)
         repeats = [loaded.outputs for _, loaded, _ in complete[1:]]
         repeats += [visit.repeated_outputs for visit, _, _ in complete if visit.repeated_outputs]
         # Tensor by tensor, so that one noisy output does not excuse the others.
         self._tolerances = [
             [
                 max(
-                    TOLERANCES.get(self._precision, _EXACT)
-                    if "float" in tensor.dtype or "complex" in tensor.dtype
-                    else 0,
-                    _SPREAD_FACTOR * max((_spread(tensor, again[step], index) for again in repeats), default=0.0),
-                    _EXACT,
+                    [
+                        self._rounding(tensor),
+                        *(_SPREAD_FACTOR * _spread(tensor, again[step], index) for again in repeats),
+                    ]
                 )
                 for index, tensor in enumerate(outputs)
             ]
             for step, outputs in enumerate(self._steps)
         ]
         later = [*self._steps[1:], *(evidence.outputs for _, _, evidence in complete)]
+        later += [outputs for visit, _, _ in complete for outputs in visit.later_outputs]
         # Scenarios take different numbers of timed steps, so only a step without memory can be compared after them.
         self.is_stateless = not any(self._mismatch(0, outputs, strictness=3) for outputs in later)
         self.is_too_noisy = any(tolerance > _USELESS_TOLERANCE for step in self._tolerances for tolerance in step)
@@ -49,12 +50,17 @@ class Reference:
         checks.append(("after the timed steps", 0 if self.is_stateless else -1, visit.evidence.outputs))
         for when, step, outputs in checks:
             if nans := sum(tensor.nans for tensor in outputs):
-                return f"{when}: the output holds {nans} NaN"
+                return f"{when}: the output holds {nans} NaN, which never passes"
             if step >= 0 and (mismatch := self._mismatch(step, outputs)):
                 return f"{when}: {mismatch}"
         if (precision := _coarsest(visit.loaded.dtypes)) != self._precision:
             return f"the step computed in {precision}, and natively in {self._precision}"
         return None
+
+    def _rounding(self, tensor: Fingerprint) -> float:
+        if "float" not in tensor.dtype and "complex" not in tensor.dtype:
+            return _EXACT
+        return max(TOLERANCES.get(dtype, _EXACT) for dtype in (self._precision, tensor.dtype))
 
     def _mismatch(self, step: int, outputs: Outputs, strictness: float = 1) -> str | None:
         expected = self._steps[step]
@@ -81,11 +87,15 @@ def _spread(tensor: Fingerprint, again: Outputs, index: int) -> float:
 
 
 def _form(tensor: Fingerprint) -> tuple[object, ...]:
-    return tensor.shape, tensor.dtype, tensor.infinities
+    return tensor.shape, tensor.dtype, tensor.infinities, tensor.negative_infinities
 
 
 def _describe(tensor: Fingerprint) -> str:
-    return f"{tensor.dtype}{list(tensor.shape)}" + (f" with {tensor.infinities} infinite" if tensor.infinities else "")
+    return f"{tensor.dtype}{list(tensor.shape)}" + (
+        f" with {tensor.infinities} infinite, {tensor.negative_infinities} of them negative"
+        if tensor.infinities
+        else ""
+    )
 
 
 def _coarsest(dtypes: list[str]) -> str:

@@ -59,6 +59,8 @@ def _judge(history: History, scenario: Scenario, visits: list[Visit], reference:
         if cause := next(bypass_causes(history.plan, scenario, visit), None):
             return Verdict("bypassed", cause)
     for visit in visits:
+        if reference and reference.is_compiled and visit.loaded and not visit.loaded.compiled:
+            return Verdict("unsupported", "torch.compile compiled the step natively, but left it eager on this device")
         if reference and (cause := reference.problem(visit)):
             return Verdict("wrong-output", cause)
     if scenario.link and (cause := _link_problem(scenario.link, history.probes(scenario.name))):

@@ -27,6 +27,8 @@ app.command()(serve)
 
 
 def main() -> None:
+    # Tables hold ± and ≈ whatever the locale.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="harness", standalone_mode=False))
     except HarnessError as error:

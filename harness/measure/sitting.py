@@ -17,6 +17,7 @@ from harness.results.records import Fault, Visit
 T = TypeVar("T")
 
 _PASSES = 4
+_REHEARSALS_S = (0, 0.01, 0.02, 0.03, 0.05, 0.08)
 # Another worker has just had the core and the device. One untimed step brings the caches back, unless a step is so
 # long that they make no difference.
 _ONE_STEP_S = 1e-9
@@ -79,6 +80,10 @@ class Sitting:
             # Or whichever scenario came first would pay for reading the program from disk.
             self._ask(NATIVE, protocol.TakeTurn(NATIVE, 0, is_check=True))
             return
+        for seconds in _REHEARSALS_S:
+            self._ask(NATIVE, protocol.TakeTurn(NATIVE, seconds, is_check=True))
+            if evidence := self._ask(NATIVE, protocol.GiveEvidence(NATIVE)):
+                self.visits[NATIVE].later_outputs.append(evidence.outputs)
         self._ask(NATIVE, protocol.Unload(NATIVE))
         if again := self._ask(NATIVE, protocol.Load(NATIVE, self._workload)):
             self.visits[NATIVE].repeated_outputs = again.outputs

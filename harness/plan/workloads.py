@@ -44,9 +44,9 @@ def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
     if item.startswith("hf:"):
         return Workload(item, dtype or ("fp16" if on_gpu else "fp32"), _hub_model(item))
     file, _, function = item.rpartition(":")
-    if item.endswith(".py"):
+    if item.lower().endswith(".py"):
         raise UsageError(f"{item} names no function; write {item}:FUNCTION")
-    if not file.endswith(".py"):
+    if not file.lower().endswith(".py"):
         raise unknown("model", item, [*CATALOGUE, *GROUPS], "hf:NAME or file.py:fn")
     path = Path(file).expanduser()
     source = read_bytes(path)

@@ -64,6 +64,8 @@ class Fingerprint(Record):
     infinities: int
     norm: float
     sketch: tuple[float, ...]
+    # Of the infinities, which include the huge constants that models mask with.
+    negative_infinities: int = 0
 
 
 Outputs = list[Fingerprint]
@@ -81,6 +83,7 @@ class Loaded(Record):
     # Where the step's tensors were, and their floating-point types.
     devices: list[str]
     dtypes: list[str]
+    compiled: bool = False
     details: dict[str, str] = {}
 
 
@@ -163,6 +166,8 @@ class Visit(Record):
     loaded: Loaded | None = None
     # Native's outputs from a second load, which show how far they differ by themselves.
     repeated_outputs: list[Outputs] | None = None
+    # Native's outputs after more and more steps, which show whether a step depends on those before it.
+    later_outputs: list[Outputs] = []
     turns: list[Turn] = []
     causal_test: CausalTest | None = None
     telemetry: Telemetry | None = None

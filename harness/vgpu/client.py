@@ -77,12 +77,33 @@ class Client:
         with self._lock:
             self.session.ask(wire.Sync(empty_cache))
 
+    def find_storage(self, handle: Handle) -> Any:
+        with self._lock:
+            reply, _ = self.session.ask(wire.FindStorage(handle.number))
+        return values.decode(reply.result, lambda node: node)
+
     def _route(self, overload: Any) -> Route:
         if overload.has_kernel_for_dispatch_key(_COMPOSITE) and is_answered_locally(overload._schema):
             return functools.partial(decompose, overload)
         operator = find_operator(overload.name())
+        if operator.is_view and overload.has_kernel_for_dispatch_key(_COMPOSITE):
+            return functools.partial(self._view, operator)
+        if operator.name.startswith("aten::_foreach_"):
+            return functools.partial(self._for_each, operator)
         special = {"aten::copy_": self._copy, "aten::linear": self._multiply, "aten::matmul": self._multiply}
         return functools.partial(special.get(operator.name, self._run), operator)
+
+    def _view(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """host.view_as(remote) must be a view of the host's tensor, and not of an upload."""
+        if type(args[0]) is RemoteTensor:
+            return self._run(operator, args, kwargs)
+        return decompose(operator.overload, args, kwargs)
+
+    def _for_each(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """These kernels count their own writes for autograd, and have run on the server's tensors."""
+        result = self._run(operator, args, kwargs)
+        torch.autograd.graph.increment_version(operator.written(args, kwargs))
+        return result
 
     def _multiply(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Natively a strided batch times a parameter is one matrix product. The server cannot tell a parameter."""
@@ -238,5 +259,7 @@ def _encode_device(device: torch.device) -> wire.Device:
 
 
 def _require_on_host(tensor: torch.Tensor) -> None:
+    if torch.nn.parameter.is_lazy(tensor):
+        raise values.UnsupportedError("lazy modules; run one batch on the host before moving the model")
     if not tensor.is_cpu:
         raise values.UnsupportedError(f"mixing its tensors with tensors on {tensor.device}")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 from torch.utils._pytree import tree_any_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
@@ -23,6 +24,9 @@ from harness.vgpu.values import UnsupportedError
 
 class _Backend:
     """What torch expects of `torch.vgpu`."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(UnsupportedError(f"torch.{DEVICE_TYPE}.{name}"))
 
     def is_available(self) -> bool:
         return True
@@ -82,7 +86,8 @@ def _send_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _send_whole_unless_differentiated(name: str, /, *args: Any, **kwargs: Any) -> Any:
     overload = find_operator(name).overload
-    if torch.is_grad_enabled() and tree_any_only(torch.Tensor, lambda tensor: tensor.requires_grad, (args, kwargs)):
+    backward = torch.is_grad_enabled() and tree_any_only(torch.Tensor, lambda each: each.requires_grad, (args, kwargs))
+    if backward or forward_ad._current_level >= 0:
         return decompose(overload, args, kwargs)
     return client.dispatch(overload, args, kwargs)
 
@@ -97,6 +102,8 @@ def _register_kernels() -> list[torch.library.Library]:
     for name, _ in _schemas("BackendSelect"):
         if name not in composites:
             aten.impl(name, functools.partial(_send_named, name), "PrivateUse1")
+    # torch.tensor([a, b]) reads a and b with Python's dispatch switched off, which a fallback does not survive.
+    aten.impl("_local_scalar_dense", functools.partial(_send_named, "aten::_local_scalar_dense"), "PrivateUse1")
     # Outside inference mode autograd takes composite operators apart, into other kernels than the server's device
     # would choose: attention, for one, becomes plain matrix products.
     for name, schema in composites.items():
@@ -109,7 +116,7 @@ def _register_kernels() -> list[torch.library.Library]:
 
 
 client = Client(Session(_transport()))
-RemoteTensor.dispatch = client.dispatch
+RemoteTensor.dispatch, RemoteTensor.find_storage = client.dispatch, client.find_storage
 _setup_privateuseone_for_python_backend(DEVICE_TYPE, _Backend())
 # Otherwise Module.to() makes a new parameter for each use of a shared one, and unties them.
 torch.__future__.set_swap_module_params_on_conversion(True)

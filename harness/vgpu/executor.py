@@ -54,7 +54,8 @@ class Executor:
 
     def execute(self, batch: list[wire.Message], fill: values.Fill) -> Answer | None:
         """Runs a batch, of which only the last message may ask for a reply."""
-        with torch._C._InferenceMode(True):
+        # Inside the client's process, its autocast for the host must not reach the device.
+        with torch._C._InferenceMode(True), torch._C._DisableAutocast():
             for message in batch:
                 if isinstance(message, int):
                     self._tensors.pop(message, None)
@@ -72,13 +73,16 @@ class Executor:
                     return self._answer(message)
         return None
 
-    def _answer(self, message: wire.Call | wire.Sync) -> Answer:
+    def _answer(self, message: wire.Question) -> Answer:
         if self._unreported is not None:
             failure, self._unreported = self._unreported, None
             return wire.Reply(failure=failure), []
         try:
             if isinstance(message, wire.Call):
                 return self._call(message)
+            if isinstance(message, wire.FindStorage):
+                storage = self._operands([message.handle])[0].untyped_storage()
+                return wire.Reply(wire.Items([storage._cdata, storage.nbytes()])), []
             self._synchronize()
             if message.empty_cache:
                 torch.cuda.empty_cache()

@@ -58,7 +58,7 @@ class Session:
             self._flush()
             self._batch_size = min(2 * self._batch_size, _FULL_BATCH)
 
-    def ask(self, message: wire.Call | wire.Sync) -> tuple[wire.Reply, list[torch.Tensor]]:
+    def ask(self, message: wire.Question) -> tuple[wire.Reply, list[torch.Tensor]]:
         """Waits for the reply and the host tensors that come with it."""
         self._flush(message)
         self._batch_size = _FIRST_BATCH

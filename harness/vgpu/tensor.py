@@ -56,6 +56,7 @@ class Blueprint:
 
 class RemoteTensor(torch.Tensor):
     dispatch: ClassVar[Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]]
+    find_storage: ClassVar[Callable[[Handle], list[int]]]
     _handle: Handle
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
@@ -99,14 +100,19 @@ class RemoteTensor(torch.Tensor):
     def __reduce_ex__(self, protocol: Any) -> Any:
         raise values.UnsupportedError("pickling its tensors; call .cpu() first")
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
-        if id(self) not in memo:
-            copy = self.detach().clone().requires_grad_(self.requires_grad)
-            vars(copy).update(vars(self) | vars(copy))
-            copy.grad = None if self.grad is None else self.grad.clone()
-            memo[id(self)] = copy
-        known: torch.Tensor = memo[id(self)]
-        return known
+    def __deepcopy__(self, memo: dict[Any, Any]) -> torch.Tensor:
+        """As natively, the whole storage is copied once, so that views of it stay views."""
+        source: Any = self.detach().resolve_conj().resolve_neg()
+        storage, size = RemoteTensor.find_storage(source._handle)
+        if (DEVICE_TYPE, storage) not in memo:
+            whole = source.as_strided((size // source.itemsize,), (1,), 0)
+            # The source is kept, or another storage could take its identity.
+            memo[DEVICE_TYPE, storage] = (source, whole.clone())
+        data = memo[DEVICE_TYPE, storage][1].view(self.dtype)
+        copy: torch.Tensor = data.as_strided(source.shape, source.stride(), source.storage_offset()).detach()
+        vars(copy).update(vars(self) | vars(copy))
+        copy.grad = None if self.grad is None else self.grad.clone()
+        return copy.requires_grad_(self.requires_grad)
 
     def __format__(self, format_spec: str) -> str:
         return format(self.item(), format_spec) if self.dim() == 0 else object.__format__(self, format_spec)

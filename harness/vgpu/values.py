@@ -95,4 +95,6 @@ def _memory(dense: torch.Tensor) -> memoryview:
 
 def _require_plain(tensor: torch.Tensor) -> None:
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
-        raise UnsupportedError("sparse, quantized or nested tensors")
+        raise UnsupportedError(
+            "sparse, quantized or nested tensors (TransformerEncoder has enable_nested_tensor=False)"
+        )

@@ -140,8 +140,15 @@ class Sync(_Message):
     empty_cache: bool = False
 
 
+class FindStorage(_Message):
+    """Reply with the identity and the size in bytes of a tensor's storage."""
+
+    handle: int
+
+
+Question = Call | Sync | FindStorage
 # A bare int frees that handle.
-Message = int | Replay | Call | Put | Configure | Seed | Forget | Sync
+Message = int | Replay | Put | Configure | Seed | Forget | Question
 
 
 class Failure(msgspec.Struct):

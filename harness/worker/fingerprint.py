@@ -1,11 +1,13 @@
 """Reduces a step's outputs to a few numbers, on the device, so that checking them copies almost nothing."""
 
+import dataclasses
 import functools
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
 
 from harness.errors import HarnessError
 from harness.results.records import Fingerprint, Outputs
@@ -15,14 +17,31 @@ from harness.results.records import Fingerprint, Outputs
 _BUCKETS = 17
 _SIGNS = 4099
 _MAX_CHUNK = _BUCKETS * _SIGNS * 256
+_MASK_VALUE = -1e9
 
 
 def output_tensors(output: Any) -> list[torch.Tensor]:
-    numeric = (torch.Tensor, np.ndarray, np.number, int, float)
-    tensors = [torch.as_tensor(leaf).detach() for leaf in tree_leaves(output) if isinstance(leaf, numeric)]
+    tensors = list(_tensors_in(output))
     if not tensors:
         raise HarnessError("the step returned no tensor, so its output cannot be checked; return the model's output")
     return tensors
+
+
+def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value.detach()
+    elif isinstance(value, np.ndarray | np.number | int | float):
+        if (array := np.array(value, order="C")).dtype.kind in "biufc":
+            yield torch.from_numpy(array)
+    elif isinstance(value, Mapping):
+        yield from _tensors_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors_in(item)
+    elif dataclasses.is_dataclass(value):
+        yield from _tensors_in([getattr(value, field.name) for field in dataclasses.fields(value)])
+    elif hasattr(value, "to_dict"):
+        yield from _tensors_in(value.to_dict())
 
 
 def fingerprint(output: Any) -> Outputs:
@@ -35,23 +54,29 @@ def _fingerprint(tensor: torch.Tensor) -> Fingerprint:
     signs = _signs().to(flat.device)
     chunks = [_reduce(chunk, signs).cpu() for chunk in flat.split(_MAX_CHUNK)]
     # Chunks are weighed apart, or swapping two of them would go unseen.
-    sketch = sum(chunk[3:] * _signs()[index % _SIGNS] for index, chunk in enumerate(chunks))
-    nans, infinities, squares = sum(chunks, torch.zeros(3 + _BUCKETS, dtype=torch.float64))[:3].tolist()
+    sketch = torch.stack([chunk[4:] * _signs()[index % _SIGNS] for index, chunk in enumerate(chunks)]).sum(0)
+    nans, infinities, negative_infinities, squares = torch.stack(chunks).sum(0)[:4].tolist()
     digits = 7 if real.is_floating_point() and real.dtype != torch.float64 else 15
     return Fingerprint(
         shape=tuple(tensor.shape),
         dtype=str(tensor.dtype).removeprefix("torch."),
         nans=_count(nans),
         infinities=_count(infinities),
+        negative_infinities=_count(negative_infinities),
         norm=_rounded(squares**0.5, digits),
-        sketch=tuple(_rounded(value, digits) for value in torch.as_tensor(sketch).tolist()),
+        sketch=tuple(_rounded(value, digits) for value in sketch.tolist()),
     )
 
 
 def _reduce(chunk: torch.Tensor, signs: torch.Tensor) -> torch.Tensor:
-    """NaNs, infinities, the sum of squares, then the buckets."""
-    finite = chunk.double().nan_to_num(0.0, 0.0, 0.0)
-    totals = torch.stack([chunk.isnan().sum().double(), chunk.isinf().sum().double(), finite.square().sum()])
+    """NaNs, infinities, the negative ones among them, the sum of squares, then the buckets."""
+    numbers = chunk.double()
+    # A mask's constant would swamp the norm, and hide any error in the values beside it.
+    infinite = numbers.abs() >= (0.99 * torch.finfo(chunk.dtype).max if chunk.is_floating_point() else math.inf)
+    infinite = infinite | (numbers == _MASK_VALUE)
+    finite = numbers.masked_fill(infinite, 0.0).nan_to_num(0.0)
+    counts = [mask.sum().double() for mask in (numbers.isnan(), infinite, infinite & (numbers < 0))]
+    totals = torch.stack([*counts, finite.square().sum()])
     width = min(_SIGNS, len(finite) // _BUCKETS + 1)
     padded = torch.nn.functional.pad(finite, (0, -len(finite) % (_BUCKETS * width))).view(-1, width, _BUCKETS)
     blocks = (padded * signs[:width, None]).sum(1)

@@ -20,7 +20,7 @@ from harness.worker.devices import card_of
 from harness.worker.evidence import gather_evidence
 from harness.worker.fingerprint import fingerprint, output_tensors
 from harness.worker.libraries import mapped_files
-from harness.worker.observer import Observer
+from harness.worker.observer import Observer, graphs_compiled
 from harness.worker.switches import apply_settings, read_settings
 from harness.worker.workloads.parts import Step
 
@@ -45,10 +45,11 @@ class Runner:
                 module_of(workload)
         # A full collection of these libraries' objects would stall a step for a tenth of a second.
         gc.freeze()
-        self._switches = read_settings()
+        self._switches, self._default_device = read_settings(), torch.get_default_device()
 
     def load(self, workload: Workload) -> Loaded:
         build = builder_of(workload, self._device, self._settings.size)
+        compiled_before = graphs_compiled()
         began = time.perf_counter()
         self._seed()
         self._step = build()
@@ -67,20 +68,20 @@ class Runner:
                 self._seed()
                 began = time.perf_counter()
                 with observer if index == 1 else nullcontext():
-                    output = self._step()
+                    output = self._checked_step()
                 self._finish()
                 durations.append(time.perf_counter() - began)
                 outputs.append(fingerprint(output))
-        for tensor in output_tensors(output):
-            observer.note(tensor)
+        observer.note(output_tensors(output))
         return Loaded(
             load_s=load_s,
             first_step_s=durations[0],
             step_s=min(durations[1:]),
             outputs=outputs,
             given_device=str(self._marker.device),
-            devices=sorted(observer.devices),
-            dtypes=sorted(observer.dtypes),
+            devices=observer.devices,
+            dtypes=observer.dtypes,
+            compiled=graphs_compiled() > compiled_before,
             details=getattr(self._step, "details", {}),
         )
 
@@ -110,6 +111,17 @@ class Runner:
         self._empty_cache()
         # What one workload switches on must not reach the next, which may follow a fresh worker in another scenario.
         apply_settings(self._switches)
+        if torch.get_default_device() != self._default_device:
+            torch.set_default_device(None if self._default_device.type == "cpu" else self._default_device)
+
+    def _checked_step(self) -> Any:
+        try:
+            return self._step()
+        except RuntimeError as error:
+            if "does not require grad" not in str(error):
+                raise
+            advice = "to train, wrap the step's body in torch.inference_mode(False) and torch.enable_grad()"
+            raise HarnessError(f"steps run under {self._settings.grad_mode}; {advice}") from error
 
     def _time_steps(self, seconds: float) -> list[int]:
         step, finish, clock = self._step, self._finish, time.perf_counter_ns

@@ -82,7 +82,7 @@ def test_wrong_outputs(harness, behaviour, cause):
 
 
 def test_natively_unsteady_and_stateful_steps_pass_and_broken_ones_fail_alone(harness):
-    summary = compare(harness, ["control"], ["broken", "unsteady", "returns_nothing", "counting"])
+    summary = compare(harness, ["control"], ["broken", "unsteady", "returns_nothing", "counting", "switches_batch"])
     failures = causes(summary)
     assert {model for model, _ in failures} == {"broken", "returns_nothing"}
     assert failures["broken", "native"] == "ValueError: no such checkpoint"
@@ -106,10 +106,12 @@ def test_layers_that_are_not_in_the_path(harness, library):
         assert cause is None or cause in cell["cause"]
 
 
-def test_a_workload_that_ignores_its_device_is_bypassed(harness):
-    cell = compare(harness, ["cross-az"], ["ignores_its_device"])["cells"][1]
-    assert cell["status"] == "bypassed"
-    assert "never used vgpu:0" in cell["cause"]
+def test_a_workload_that_ignores_its_device_or_is_compiled_only_natively(harness):
+    summary = compare(harness, ["local"], ["sets_the_default_device", "ignores_its_device", "compiled"])
+    default, ignores, compiled = summary["cells"][1::2]
+    assert [cell["status"] for cell in (default, ignores, compiled)] == ["ok", "bypassed", "unsupported"]
+    assert "did not compute on vgpu:0" in ignores["cause"]
+    assert "left it eager" in compiled["cause"]
 
 
 def test_native_with_the_layer_under_it_is_no_baseline(harness, library):

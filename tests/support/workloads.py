@@ -1,5 +1,6 @@
 """Small workloads with known step times. Each step calls torch.relu once, which the test layers wrap."""
 
+import itertools
 import os
 import time
 from pathlib import Path
@@ -45,8 +46,24 @@ def unsteady(device):
     return lambda: torch.relu(values + torch.tensor(list(os.urandom(64)), device=device) / 255 * 0.02)
 
 
+def switches_batch(device):
+    values, calls = torch.randn(64).to(device), itertools.count()
+    return lambda: values + next(calls) // 4 % 2
+
+
+def sets_the_default_device(device):
+    torch.set_default_device(device)
+    return lambda: torch.ones(4) * 2
+
+
 def ignores_its_device(device):
-    return _of_width(64, "cpu")
+    model, inputs = torch.nn.Linear(4, 4), torch.ones(4)
+    return lambda: model(inputs).to(device)
+
+
+def compiled(device):
+    model, inputs = torch.compile(torch.nn.Linear(4, 4).to(device), backend="eager"), torch.ones(4).to(device)
+    return lambda: model(inputs)
 
 
 def returns_nothing(device):

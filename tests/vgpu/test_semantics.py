@@ -7,6 +7,7 @@ import threading
 import pytest
 import torch
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn.utils import rnn
 
 
@@ -120,7 +121,24 @@ def multiplies_a_strided_batch(device):
     return layer(last_position), last_position @ layer.weight.t()
 
 
+def copies_views_deeply(device):
+    base = torch.arange(6.0, device=device)
+    whole, part = copy.deepcopy((base, base[2:4]))
+    whole.zero_()
+    return base, whole, part
+
+
+def gathers_scalars_on_the_host(device):
+    values, host = torch.arange(4.0, device=device), torch.zeros(2, 2)
+    host.view_as(values).add_(1)
+    with torch.autocast("cpu", enabled=device.type != "cpu"):
+        product = values[None] @ values[:, None]
+    return torch.tensor([values.sum(), values.max()]), values[[values.argmin(), values.argmax()],], host, product
+
+
 PROGRAMS = [
+    copies_views_deeply,
+    gathers_scalars_on_the_host,
     multiplies_a_strided_batch,
     writes_through_views,
     changes_layout_in_place,
@@ -165,6 +183,18 @@ def test_training_with_tied_weights_matches_native(vgpu):
 
     # A process that has added a device can no longer differentiate on CUDA.
     torch.testing.assert_close(train(vgpu), train("cpu"), rtol=1e-3, atol=1e-3)
+
+
+def test_autograd_sees_forward_tangents_and_in_place_writes(vgpu):
+    weight = torch.full((2, 2), 3.0, device=vgpu, requires_grad=True)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(torch.ones(2, device=vgpu), torch.ones(2, device=vgpu))
+        assert forward_ad.unpack_dual(nn.functional.linear(dual, weight.detach())).tangent.tolist() == [6, 6]
+    saved = weight.detach().clone()
+    loss = (weight * saved).sum()
+    torch._foreach_mul_([saved], 2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 def test_a_learned_step_waits_only_to_read_its_result(client, vgpu, grad_mode):
@@ -261,6 +291,7 @@ def move_by_data(tensor):
         lambda tensor: tensor.normal_(generator=torch.Generator()),
         lambda tensor: torch.autocast("vgpu"),
         lambda tensor: tensor.to("vgpu:1"),
+        lambda tensor: nn.LazyLinear(2).to("vgpu"),
         pickle.dumps,
         double,
     ],

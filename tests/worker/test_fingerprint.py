@@ -1,3 +1,6 @@
+import dataclasses
+
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -26,6 +29,19 @@ def test_it_estimates_the_relative_error(size, noise, offset):
 def test_moved_or_missing_values_show(spoil):
     right = torch.randn(17 * 20, 17 * 20, generator=torch.Generator().manual_seed(0))
     assert estimate(right, spoil(right).contiguous()) > 0.01
+
+
+@pytest.mark.parametrize("constant", [torch.finfo().min, -1e9, -torch.inf])
+def test_a_mask_does_not_hide_the_values_beside_it(constant):
+    right, wrong = (torch.tensor([value, constant]) for value in (1.0, 1.1))
+    assert estimate(right, wrong) > 0.05
+    assert [each.negative_infinities for each in fingerprint([right, -right])] == [1, 0]
+
+
+def test_dataclasses_and_arrays_are_checked_and_labels_are_passed_over():
+    result = dataclasses.make_dataclass("Result", ["logits", "order", "labels"])
+    prints = fingerprint(result(torch.ones(4), np.arange(3)[::-1], np.array(["cat"])))
+    assert [each.shape for each in prints] == [(4,), (3,)]
 
 
 def test_a_nest_of_any_numbers():

@@ -1,6 +1,7 @@
 """A whole comparison: resolve the plan, open the run folder, measure."""
 
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -48,7 +49,7 @@ class Comparison:
 
 
 @contextmanager
-def open_comparison(options: Options, command: str, folder: Path | None, resume: bool) -> Iterator[Comparison]:
+def open_comparison(options: Options, arguments: list[str], folder: Path | None, resume: bool) -> Iterator[Comparison]:
     """Bad input is refused here, before a folder is made. Leaving ends every process."""
     with ExitStack() as stack:
         saved = None
@@ -64,11 +65,11 @@ def open_comparison(options: Options, command: str, folder: Path | None, resume:
         agent = stack.enter_context(local_agent())
         capabilities = AgentCapabilities(agent)
         plan = resolve(options, capabilities)
-        secrets = secrets_of(plan, options)
+        secrets = secrets_of(plan, options.set or ())
         header = Header(
             format_version=FORMAT_VERSION,
             started=started.isoformat(timespec="seconds"),
-            command=redact(command, secrets),
+            command=shlex.join(redact(argument, secrets) for argument in arguments),
             options=redact_options(options, secrets),
             plan=redact_plan(plan, secrets),
             machine=capabilities.machine,

@@ -45,3 +45,12 @@ def test_links_lead_somewhere():
             assert path.exists()
             headings = re.findall(r"^#+ (.*)", PAGES.get(path, ""), re.MULTILINE)
             assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readmes_figures_are_those_of_the_published_run():
+    def rows(text):
+        lines = (line.split("|")[1:-1] for line in text.splitlines() if " ms |" in line)
+        return {name.strip(): [cell.strip() for cell in (native, *others[-4:])] for name, native, *others in lines}
+
+    shown = rows(PAGES[REPOSITORY / "README.md"])
+    assert shown and shown.items() <= rows((REPOSITORY / "reports/suite.md").read_text()).items()

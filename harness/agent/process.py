@@ -172,9 +172,10 @@ class Responder:
         except (EOFError, ConnectionError):
             answer = fault_with(f"the {self.process.role} closed its channel")
             self.process.require_alive(grace_s=5)
+        if needs:
+            # Some clients carry on natively when their server dies.
+            needs.require_alive(grace_s=_POLL_S if isinstance(answer, Fault) else 0)
         if isinstance(answer, Fault):
-            if needs:
-                needs.require_alive(grace_s=_POLL_S)
             self.process.require_alive()
             raise FaultError(answer)
         return answer

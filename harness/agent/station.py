@@ -16,6 +16,7 @@ from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import Process, Responder, python_module
 from harness.agent.telemetry import CardReader
 from harness.plan.model import Plan, Scenario
+from harness.plan.secrets import secrets_of
 from harness.redaction import redact
 from harness.results.records import CausalTest, Startup, Telemetry, Turn
 from harness.serving import FaultError, fault_with
@@ -53,13 +54,15 @@ class Station:
         if isinstance(request, protocol.Start | protocol.Load):
             self._allowance_s = self._site.plan.timeout_s
         began = time.monotonic()
+        # The harness's own checks must not use up the cell's time.
+        is_check = isinstance(request, protocol.TestCause | protocol.WatchCard) or getattr(request, "is_check", False)
         try:
-            return self._handle(request, began + self._allowance_s)
+            return self._handle(request, began + (self._site.plan.timeout_s if is_check else self._allowance_s))
         except FaultError as error:
             error.fault.cause = redact(error.fault.cause, self._secrets)
             raise
         finally:
-            self._allowance_s -= time.monotonic() - began
+            self._allowance_s -= 0 if is_check else time.monotonic() - began
 
     def _handle(self, request: protocol.ScenarioRequest, deadline: float) -> object:
         match request:
@@ -85,7 +88,7 @@ class Station:
             case protocol.TakeTurn():
                 return self._take_turn(request, deadline + request.seconds + request.warm_up_s)
             case protocol.TestCause():
-                return self._test_cause(request.held_s, deadline)
+                return self._test_cause(request.held_s)
             case protocol.WatchCard():
                 return self._watch_card(deadline)
             case protocol.ReadLog():
@@ -101,7 +104,7 @@ class Station:
         route = self._link.ask(messages.NewRoute()) if self._has_link else None
         self._scratch = tempfile.mkdtemp(prefix="harness-")
         environment = Environment(self._scenario.layer, plan.device, self._scratch, self._site.token, route)
-        self._secrets = environment.secrets
+        self._secrets = environment.secrets | secrets_of(plan)
         launch = functools.partial(Process, secrets=self._secrets, watched_messages=self._scenario.proof.never_prints)
         began = time.monotonic()
         if mode.server:
@@ -175,14 +178,14 @@ class Station:
             turn.sent_bytes, turn.received_bytes = after.sent - before.sent, after.received - before.received
         return turn
 
-    def _test_cause(self, held_s: float, deadline: float) -> CausalTest:
+    def _test_cause(self, held_s: float) -> CausalTest:
         """Two trials, or the median of three, so that one stall or one late start decides nothing."""
-        steps = [self._held_step(held_s, deadline) for _ in range(2)]
+        steps = [self._held_step(held_s) for _ in range(2)]
         if min(steps) < 0.9 * held_s:
-            steps.append(self._held_step(held_s, deadline))
+            steps.append(self._held_step(held_s))
         return CausalTest(held_s=held_s, step_s=median_low(steps))
 
-    def _held_step(self, held_s: float, deadline: float) -> float:
+    def _held_step(self, held_s: float) -> float:
         """A link's RTT is raised. A local server has no link to slow, so it is frozen instead."""
         one_step = protocol.TakeTurn(self._scenario.name, seconds=0, is_check=True)
         hold = self._server.frozen() if self._server and not self._scenario.link else self._link.held(held_s)
@@ -190,7 +193,8 @@ class Station:
         with hold:
             self._worker.send(one_step)
             time.sleep(held_s)
-        return self._worker.answer(one_step, deadline + held_s, self._server).step_ns[0] / 1e9
+        deadline = time.monotonic() + held_s + self._site.plan.timeout_s
+        return self._worker.answer(one_step, deadline, self._server).step_ns[0] / 1e9
 
     def _watch_card(self, deadline: float) -> Telemetry | None:
         if self._site.card is None:

@@ -96,11 +96,14 @@ def _about_the_command(history: History, cells: list[Cell]) -> Iterator[Caution]
         if scenario.proof.waits_for_server and scenario.name in visits
         if not any(visit.causal_test for visit in visits[scenario.name])
     ]
-    causal = f"; the causal test, for which it runs too long ({', '.join(untested)})" if untested else ""
-    yield Caution(
-        "command", f"Proofs that cannot apply to this command: the output check; which device it used{causal}."
-    )
-    if any(visit.evidence and "unit" in visit.evidence.details for own in visits.values() for visit in own):
+    details = {key for own in visits.values() for visit in own if visit.evidence for key in visit.evidence.details}
+    missing = ["the output check", "which device it used"]
+    if untested:
+        missing.append(f"the causal test, for which it runs too long ({', '.join(untested)})")
+    if "libraries" in details and any(scenario.proof.libraries for scenario in history.plan.scenarios):
+        missing.append("its own libraries, for which it ends too soon")
+    yield Caution("command", f"Proofs that cannot apply to this command: {'; '.join(missing)}.")
+    if "unit" in details:
         yield Caution("unit", "The command printed no unit beside its figure, so it was read as seconds.")
 
 

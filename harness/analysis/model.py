@@ -19,8 +19,8 @@ class Times(Struct):
     p90_ms: float
     p99_ms: float
     startup_s: float | None
-    load_s: float
-    first_step_s: float
+    load_s: float | None
+    first_step_s: float | None
     sent_bytes_per_step: float | None
     received_bytes_per_step: float | None
 

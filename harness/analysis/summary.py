@@ -70,7 +70,9 @@ def _cell(history: History, workload: Workload, scenario: str, verdict: Verdict,
 def _times(history: History, workload: str, scenario: str) -> Times:
     visits = list(history.visits(workload, scenario).values())
     pooled = Timing(*map(sum, zip(*timings(history, workload, scenario).values(), strict=True)))
-    step_ms = np.array([duration for visit in visits for duration in step_ns(visit)]) / 1e6
+    is_command = history.plan.runs_a_command
+    printed = [turn.figure_ns for visit in visits for turn in visit.turns if is_command and turn.figure_ns]
+    step_ms = np.array(printed or [duration for visit in visits for duration in step_ns(visit)]) / 1e6
     p50, p90, p99 = np.percentile(step_ms, [50, 90, 99]).tolist()
     startups = [measured.startups[scenario] for measured in history.run.rounds if scenario in measured.startups]
     counted = [turn for visit in visits for turn in visit.turns if turn.sent_bytes is not None]
@@ -83,8 +85,8 @@ def _times(history: History, workload: str, scenario: str) -> Times:
         p90_ms=p90,
         p99_ms=p99,
         startup_s=median(each.worker_s + (each.server_s or 0) for each in startups) if startups else None,
-        load_s=median(visit.loaded.load_s for visit in visits if visit.loaded),
-        first_step_s=median(visit.loaded.first_step_s for visit in visits if visit.loaded),
+        load_s=None if is_command else median(visit.loaded.load_s for visit in visits if visit.loaded),
+        first_step_s=None if is_command else median(visit.loaded.first_step_s for visit in visits if visit.loaded),
         sent_bytes_per_step=sum(turn.sent_bytes or 0 for turn in counted) / counted_steps if counted else None,
         received_bytes_per_step=sum(turn.received_bytes or 0 for turn in counted) / counted_steps if counted else None,
     )

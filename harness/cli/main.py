@@ -1,5 +1,6 @@
 """Verbs import what they need when they run, so that --help stays quick."""
 
+import os
 import sys
 
 import typer
@@ -35,6 +36,12 @@ def main() -> None:
         _fail(str(error), error.exit_code)
     except typer.TyperException as error:
         _fail(f"{error.format_message().rstrip('.')}; see --help", UsageError.exit_code)
+    except UnicodeError:
+        _fail("an argument is not valid UTF-8; rename that file or retype it", UsageError.exit_code)
+    except OSError as error:
+        # Output that could not be written would fail once more as the interpreter exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        _fail(f"{error}; check the path and the free space", UsageError.exit_code if error.filename else 1)
 
 
 def _fail(message: str, exit_code: int) -> None:

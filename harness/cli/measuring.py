@@ -1,6 +1,7 @@
 """What `compare` and `sweep` do with their flags."""
 
 import shlex
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -22,15 +23,17 @@ def measure_and_print(flags: dict[str, Any]) -> None:
     options = Options(**{name: given[name] for name in Options.__struct_fields__ if name in given})
     run_dir = Path(flags["run_dir"]) if flags["run_dir"] else None
     interrupted = False
-    with open_comparison(options, shlex.join(["harness", *sys.argv[1:]]), run_dir, flags["resume"]) as comparison:
+    with open_comparison(options, ["harness", *sys.argv[1:]], run_dir, flags["resume"]) as comparison:
         folder = comparison.writer.folder
         try:
             with progress_display() as progress:
                 comparison.measure(progress)
         except KeyboardInterrupt:
+            # A second Ctrl-C must not cut the clean-up or the table short.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
             interrupted = True
     summary = summarise(comparison.run)
-    print(render(summary, folder), end="")
+    print(render(summary, folder), end="", flush=True)
     if interrupted:
         print(f"Interrupted. To finish: harness compare --resume --run-dir {shlex.quote(str(folder))}", file=sys.stderr)
         raise typer.Exit(_INTERRUPTED)

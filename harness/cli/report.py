@@ -16,4 +16,4 @@ def report(
     from harness.results.store import load_run
 
     render = renderer(output_format)
-    print(render(summarise(load_run(run)), run), end="")
+    print(render(summarise(load_run(run)), run), end="", flush=True)

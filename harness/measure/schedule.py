@@ -53,6 +53,7 @@ class Schedule:
     def _measure_round(self, rows: list[Need], turn_s: float) -> None:
         history = History(self._run)
         measured = Round(len(self._run.rounds) + 1, idle_card=require(self._agent, protocol.ReadIdleCard()))
+        measured.planned = {need.workload.name: [scenario.name for scenario in need.scenarios] for need in rows}
         crew = Crew(self._agent, measured, self._open_links, self._stopwatch)
         scenarios = [each for each in self._plan.scenarios if any(each in need.scenarios for need in rows)]
         self._report(measured, "starting")
@@ -129,7 +130,7 @@ def _agenda(history: History, measured: Round, workload: Workload, scenarios: li
     latest = {visit.scenario: visit for visit in measured.visits}
     return Agenda(
         turn_s=turn_s,
-        first_visits={name for name in names if not history.visits(workload.name, name)},
+        first_visits=set() if history.has_whole_row(workload.name) else names,
         # After a fault the worker is a new one.
         untested_workers={name for name in names if name not in latest or latest[name].fault},
     )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.plan.files import read_toml
+from harness.plan.files import read_toml, user_path
 from harness.plan.model import Frozen
 
 DEFAULT_CONFIG = Path("harness.toml")
@@ -16,7 +16,7 @@ class _ConfigFile(Frozen, frozen=True):
 
 
 def product_vars(config: str | None, assignments: tuple[str, ...]) -> ProductVars:
-    path = Path(config).expanduser() if config else DEFAULT_CONFIG
+    path = user_path(config) if config else DEFAULT_CONFIG
     products = read_toml(path, _ConfigFile).products if config or path.exists() else {}
     settings = {product: {name: str(value) for name, value in table.items()} for product, table in products.items()}
     for assignment in assignments:

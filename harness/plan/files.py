@@ -1,6 +1,7 @@
 """Finds and reads the files that describe a run."""
 
 import difflib
+import os
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,11 @@ MAX_FILE_BYTES = 1 << 20
 T = TypeVar("T")
 
 
+def user_path(text: str) -> Path:
+    # Path.expanduser raises for a user that does not exist; this leaves the path to be reported as missing.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def shipped_names(folder: Path) -> list[str]:
     return sorted(path.stem for path in folder.glob("*.toml"))
 
@@ -23,7 +29,7 @@ def shipped_names(folder: Path) -> list[str]:
 def find_toml(name: str, folder: Path, kind: str) -> Path:
     """A user's file, or the shipped one of that name."""
     if name.lower().endswith(".toml"):
-        return Path(name).expanduser()
+        return user_path(name)
     if name not in shipped_names(folder):
         raise unknown(kind, name, shipped_names(folder), "a .toml file")
     return folder / f"{name}.toml"

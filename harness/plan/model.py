@@ -118,6 +118,7 @@ class HubModel(Frozen, frozen=True, tag="hub"):
 
 class Command(Frozen, frozen=True, tag="command"):
     line: str
+    directory: str
     pattern: str | None = None
 
 

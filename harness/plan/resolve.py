@@ -1,5 +1,6 @@
 """Turns options into a plan, and refuses bad ones before anything is measured."""
 
+import difflib
 import re
 from typing import Protocol, TypeVar, get_args
 
@@ -88,6 +89,12 @@ def _scenarios(options: Options) -> tuple[Scenario, ...]:
     for product, _, _ in map(parse_assignment, options.set or ()):
         if product not in known:
             raise unknown("product in --set", product, sorted(known))
+    # The config may hold products of other runs, so only a near miss of one in this run is taken for a typo.
+    for product in products.settings.keys() - known:
+        if meant := difflib.get_close_matches(
+            product, {layer.product for layer in layers} - products.settings.keys(), 1, 0.8
+        ):
+            raise UsageError(f"the config has [products.{product}] and nothing for {meant[0]}; correct that name")
     return scenarios
 
 

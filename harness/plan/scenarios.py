@@ -52,7 +52,7 @@ def named_scenario(item: str, products: Products) -> Scenario:
     file = read_toml(path, ScenarioFile)
     if file.link is not None and file.mode != "remote":
         raise UsageError(f'{path}: a [link] delays only a remote server; add mode = "remote" above it')
-    if file.mode is None and path.parent != SHIPPED and file.label is None:
+    if file.mode is None and path.parent != SHIPPED:
         raise UsageError(f'{path} describes no scenario; give it a mode, such as mode = "remote"')
     if file.mode is None and product_name:
         raise UsageError(f"{scenario_name} runs under no product; write it without '{product_name}:'")

@@ -2,22 +2,25 @@
 
 import os
 import re
+import shlex
 
 from msgspec.structs import replace
 
 from harness.plan.model import Command, Layer, Plan, Workload
 from harness.plan.options import Options
-from harness.redaction import redact, secrets_in
+from harness.redaction import redact, secrets_in, secrets_in_command
 
 
-def secrets_of(plan: Plan, options: Options) -> set[str]:
-    layers = [scenario.layer for scenario in plan.scenarios if scenario.layer]
-    tables = [table for layer in layers for table in (layer.vars, layer.mode.env, layer.mode.server_env)]
-    assigned = dict(assignment.split("=", 1) for assignment in options.set or ())
-    # Assignments in a command, such as HF_TOKEN=... or --api-key=...
-    assigned |= dict(re.findall(r"([\w-]+)=['\"]?([^\s'\"]+)", options.command or ""))
-    # A lone placeholder only says where a secret will go.
-    return {secret for secret in secrets_in(os.environ, assigned, *tables) if not secret.startswith("{")}
+def secrets_of(plan: Plan, assignments: tuple[str, ...] = ()) -> set[str]:
+    modes = [scenario.mode for scenario in plan.scenarios]
+    tables = [scenario.layer.vars for scenario in plan.scenarios if scenario.layer]
+    tables += [table for mode in modes for table in (mode.env, mode.server_env)]
+    tables.append(dict(assignment.split("=", 1) for assignment in assignments))
+    lines = [shlex.join(words) for mode in modes for words in (mode.server, mode.prefix, mode.ready, mode.stop)]
+    lines += [workload.source.line for workload in plan.workloads if isinstance(workload.source, Command)]
+    found = secrets_in(os.environ, *tables).union(*map(secrets_in_command, lines))
+    # A lone placeholder or variable only says where a secret will go.
+    return {secret for secret in found if not re.fullmatch(r"\$?\{\w+\}|\$\w+", secret)}
 
 
 def redact_options(options: Options, secrets: set[str]) -> Options:

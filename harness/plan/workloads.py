@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.plan.catalogue import CATALOGUE, GROUPS
-from harness.plan.files import read_bytes, unknown
+from harness.plan.files import read_bytes, unknown, user_path
 from harness.plan.model import Command, DType, HubModel, UserFunction, Workload
 
 _HUB_MODEL = re.compile(r"hf:(.+?)(?:@([1-9][0-9]{0,4})(?:x([1-9][0-9]{0,6}))?)?")
@@ -30,9 +30,11 @@ def command_workload(line: str, pattern: str | None) -> Workload:
     try:
         if pattern is not None and re.compile(pattern).groups != 1:
             raise UsageError(r"--pattern needs one group, around the number; write it like 'time: ([\d.]+) s'")
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise UsageError(f"--pattern is not a regular expression: {error}; correct it") from error
-    return Workload("command", None, Command(line, pattern), "wall_time" if pattern is None else "reported_time")
+    return Workload(
+        "command", None, Command(line, str(Path.cwd()), pattern), "wall_time" if pattern is None else "reported_time"
+    )
 
 
 def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
@@ -48,7 +50,7 @@ def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
         raise UsageError(f"{item} names no function; write {item}:FUNCTION")
     if not file.lower().endswith(".py"):
         raise unknown("model", item, [*CATALOGUE, *GROUPS], "hf:NAME or file.py:fn")
-    path = Path(file).expanduser()
+    path = user_path(file)
     source = read_bytes(path)
     _check_function(path, source, function, dtype)
     digest = hashlib.sha256(source).hexdigest()
@@ -57,7 +59,7 @@ def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
 
 def _hub_model(item: str) -> HubModel:
     match = _HUB_MODEL.fullmatch(item)
-    folder = Path(match[1]).expanduser() if match else None
+    folder = user_path(match[1]) if match else None
     if match is None or folder is None or ("@" in match[1] and not folder.is_dir()):
         raise UsageError(f"{item} is not hf:NAME[@BATCH[xLENGTH]]; write it like hf:openai-community/gpt2@4x128")
     location = str(folder.resolve()) if folder.is_dir() else match[1]

@@ -23,6 +23,7 @@ def build_notes(summary: Summary, folder: Path) -> list[str]:
         *(f"Warning: {caution.text}" for caution in summary.cautions),
         *_legend(summary),
         *_coverage(summary),
+        *_unfitted(summary),
         *_predictions(summary),
         *_links(summary.columns),
         _provenance(summary),
@@ -89,6 +90,15 @@ def _coverage(summary: Summary) -> list[str]:
         for column in summary.columns
         if column.averages
         and (left_out := [row for row in summary.averaged_workloads if row not in column.averages[0].workloads])
+    ]
+
+
+def _unfitted(summary: Summary) -> list[str]:
+    fitted = {(fit.product, fit.workload) for fit in summary.fits}
+    return [
+        f"No fit for {product} with {_name_rows(rows, summary)}: it takes native and two RTTs that are ok."
+        for product in {column.product: None for column in summary.columns if column.swept}
+        if (rows := [row for row in summary.workloads if (product, row) not in fitted])
     ]
 
 

@@ -180,6 +180,8 @@ class Round(Record):
     number: int
     # Since the run began, less the time lost to faults and interruptions.
     elapsed_s: float = 0.0
+    # The scenarios of each workload. An interruption leaves some of them without a visit.
+    planned: dict[str, list[str]] = {}
     idle_card: IdleCard | None = None
     links: dict[str, LinkFacts] = {}
     probes: dict[str, RttProbe] = {}

@@ -46,7 +46,7 @@ class CommandRunner:
     def evidence(self) -> Evidence:
         # A program too brief to be seen has at least this process's environment.
         evidence = gather_evidence(self._settings, [], self._mapped[-1] if self._mapped else mapped_files(os.getpid()))
-        evidence.details = self._details
+        evidence.details = self._details | ({} if self._mapped else {"libraries": "unseen"})
         return evidence
 
     def unload(self) -> None:
@@ -56,7 +56,13 @@ class CommandRunner:
         lines: deque[str] = deque(maxlen=_KEPT_LINES)
         ended = threading.Event()
         began = time.perf_counter_ns()
-        shell = subprocess.Popen(self._command.line, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        shell = subprocess.Popen(
+            self._command.line,
+            shell=True,
+            cwd=self._command.directory,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
         helpers = [
             threading.Thread(target=self._watch, args=(shell.pid, ended), daemon=True),
             threading.Thread(target=_copy_output, args=(shell, lines), daemon=True),
@@ -95,3 +101,5 @@ def _copy_output(shell: "subprocess.Popen[bytes]", lines: deque[str]) -> None:
         while line := shell.stdout.readline(_MAX_LINE_BYTES):
             sys.stdout.buffer.write(line)
             lines.append(line.decode(errors="replace"))
+    if lines and not lines[-1].endswith("\n"):
+        print()  # The agent reads whole lines.

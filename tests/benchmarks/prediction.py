@@ -22,6 +22,6 @@ if __name__ == "__main__":
     for scenario, steps in step_errors.items():
         added = added_errors[scenario]
         print(
-            f"{scenario}: step time {median(steps):.1%} at the median, {max(steps):.1%} at worst; time added to native's "
+            f"{scenario}: step time {median(steps):.1%} at the median, {max(steps):.1%} at worst; added time "
             f"{median(added):.1%} and {max(added):.1%}, over the {len(added)} cells whose loss is not zero"
         )

@@ -25,6 +25,9 @@ QUICK = ("--models", workload("steady"), "--device", "cpu", *ONE_ROUND)
         (["compare", "--speed"], "No such option"),
         (["compare", "--resume"], "no run in runs"),
         (["report", "."], "is not a run"),
+        (["report", "x" * 300], "File name too long"),
+        (["compare", "--config", "~nobody-at-all/harness.toml"], "No such file"),
+        (["compare", "--scenarios", "control", "--command", "echo \udcff"], "not valid UTF-8"),
     ],
 )
 def test_bad_input_is_one_line_and_exit_2_before_anything_is_measured(harness, arguments, message):

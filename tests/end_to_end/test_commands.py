@@ -39,6 +39,7 @@ def test_the_figure_can_come_from_the_output(harness):
     command = "echo time: 9 s; echo time: ${PAUSE:-0.25} ms"
     native, product = compare(harness, "ngpu", command, "--pattern", r"time: ([\d.]+)")["cells"]
     assert (native["times"]["time_ms"], product["loss"]["pct"]) == pytest.approx((0.25, 60))
+    assert (native["times"]["p50_ms"], native["times"]["load_s"]) == (0.25, None)
 
 
 def test_a_failing_command_keeps_its_last_words(harness):
@@ -57,3 +58,21 @@ def test_a_command_that_drops_the_preload_is_bypassed(harness):
     flags = ("--vgpu", file, "--scenarios", "ngpu", "--device", "cpu", *ONE_ROUND)
     for command, status in (("sleep 0.1", "ok"), ("env -u LD_PRELOAD sleep 0.1; true", "bypassed")):
         assert harness.summary("compare", "--command", command, *flags)["cells"][1]["status"] == status
+
+
+def test_the_harnesss_own_rehearsal_does_not_use_up_the_timeout(harness):
+    assert causes(compare(harness, "ngpu", "sleep 1.2", "--timeout", "2s")) == {}
+
+
+def test_a_server_that_dies_fails_a_command_that_carries_on_without_it(harness):
+    server = '["sh", "-c", "until test -e {scratch}/used; do sleep 0.01; done; echo crashed; exit 3"]'
+    file = harness.write("acme.toml", f'[local]\nserver = {server}\nenv = {{ USED = "{{scratch}}/used" }}')
+    flags = ("--vgpu", file, "--scenarios", "local", "--device", "cpu", *ONE_ROUND)
+    summary = harness.summary("compare", "--command", 'touch "${USED:-native}"; sleep 0.15', *flags)
+    assert causes(summary) == {("command", "local"): "the server exited with code 3: crashed"}
+
+
+def test_secrets_in_a_command_are_not_saved(harness):
+    summary = compare(harness, "ngpu", "HF_TOKEN=hunter2-a sh -c 'echo $HF_TOKEN $1; exit 1' --api-key hunter2-b")
+    assert summary["cells"][0]["cause"] == "the command exited with code 1: [redacted] [redacted]"
+    assert "hunter2" not in "".join(path.read_text() for path in (harness.folder / "runs/latest").rglob("*.*"))

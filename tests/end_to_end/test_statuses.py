@@ -157,7 +157,7 @@ def test_secrets_stay_out_of_results_and_logs(harness):
     harness.env["MY_API_KEY"] = "hunter2-in-the-environment"
     file = product(harness, "leak", env={"ACME_TOKEN": "{token_of_acme}"})
     harness.write(file, '[vars]\ntoken_of_acme = "unset"\n' + (harness.folder / file).read_text())
-    summary = compare(harness, [f"{file}:ngpu"], ["fragile"], "--set", "leak.token_of_acme=hunter2-on-the-line")
+    summary = compare(harness, [f"{file}:ngpu"], ["fragile"], "--set", "leak.token_of_acme={it's hunter2}")
     assert summary["cells"][1]["cause"] == "RuntimeError: denied [redacted] and [redacted]"
     saved = [path.read_text() for path in (harness.folder / "runs/latest").rglob("*.*")]
     assert len(saved) == 4

@@ -76,3 +76,19 @@ def test_an_exclusive_product_is_never_up_beside_another_and_alternates_with_nat
     events = [(type(each), each.scenario) for each in agent.requests if type(each) in (protocol.Start, protocol.Stop)]
     order = ["native", "product", "product", "native"]
     assert events[:8] == [(kind, scenario) for scenario in order for kind in (protocol.Start, protocol.Stop)]
+
+
+def test_after_interruptions_a_rows_times_still_divide_to_give_its_loss():
+    class Interrupted(SimulatedAgent):
+        def answer(self, request):
+            if isinstance(request, protocol.Start) and any(isinstance(each, protocol.Stop) for each in self.requests):
+                raise KeyboardInterrupt
+            return super().answer(request)
+
+    run = empty_run(models=["model5"], mode=Mode(exclusive=True), time_budget_s=1)
+    for seed in (1, 2):
+        with pytest.raises(KeyboardInterrupt):
+            complete(run, Interrupted(Noise(spread=0.3), seed))
+    assert [[visit.scenario for visit in measured.visits] for measured in run.rounds] == [["native"], ["product"]]
+    native, product = complete(run, SimulatedAgent(Noise(spread=0.3), 3)).cells
+    assert product.loss.pct == pytest.approx(100 * (product.times.time_ms / native.times.time_ms - 1))

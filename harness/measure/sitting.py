@@ -1,5 +1,6 @@
 """One workload under scenarios that are up together: load, take turns, prove, unload."""
 
+import itertools
 import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 _PASSES = 4
 _REHEARSALS_S = (0, 0.01, 0.02, 0.03, 0.05, 0.08)
+_MAX_REHEARSAL_S = 1.5
 # Another worker has just had the core and the device. One untimed step brings the caches back, unless a step is so
 # long that they make no difference.
 _ONE_STEP_S = 1e-9
@@ -80,7 +82,8 @@ class Sitting:
             # Or whichever scenario came first would pay for reading the program from disk.
             self._ask(NATIVE, protocol.TakeTurn(NATIVE, 0, is_check=True))
             return
-        for seconds in _REHEARSALS_S:
+        deadline = self._crew.stopwatch.now() + _MAX_REHEARSAL_S
+        for seconds in itertools.takewhile(lambda _: self._crew.stopwatch.now() < deadline, _REHEARSALS_S):
             self._ask(NATIVE, protocol.TakeTurn(NATIVE, seconds, is_check=True))
             if evidence := self._ask(NATIVE, protocol.GiveEvidence(NATIVE)):
                 self.visits[NATIVE].later_outputs.append(evidence.outputs)

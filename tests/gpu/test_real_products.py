@@ -1,12 +1,8 @@
 """Real products, set up rightly and wrongly. Their places come from harness.toml in the repository's root."""
 
-import ctypes
-import os
-
 import pytest
 
 from harness.plan.products import PRODUCTS
-from harness.worker.libraries import mapped_files
 from tests.support.cli import ONE_ROUND, REPOSITORY, causes
 
 CONFIG = REPOSITORY / "harness.toml"
@@ -20,14 +16,14 @@ MISTAKES = {
     ),
     "hami-no-library": ("hami", "{home}/libvgpu.so", "{home}/missing/libvgpu.so", "is not mapped"),
     "hami-no-limit": ("hami", "CUDA_DEVICE_MEMORY_LIMIT", "CUDA_DEVICE_MEM_LIMIT", "not the limit of"),
-    "lupine-local-card": ("lupine", 'LUPINE_DISABLE_LOCAL = "1"', 'LUPINE_REAL_LIBCUDA = "DRIVER"', "around the layer"),
+    "lupine-no-shim": (
+        "lupine",
+        'LD_LIBRARY_PATH = "{home}"\nLD_PRELOAD = "{home}/libcuda.so.1"',
+        "",
+        "can go around the layer",
+    ),
     "rgpu-no-device": ("rgpu", 'device = "rgpu"', "", "do not wait for the server"),
 }
-
-
-def driver_path():
-    ctypes.CDLL("libcuda.so.1")
-    return next(path for path in mapped_files(os.getpid()) if "/libcuda.so" in path)
 
 
 def compare(harness, product, text, models):
@@ -51,9 +47,7 @@ def test_a_wrong_set_up_is_bypassed(harness, mistake):
     product, right, wrong, cause = MISTAKES[mistake]
     text = (PRODUCTS / f"{product}.toml").read_text()
     assert right in text
-    cell = compare(harness, product, text.replace(right, wrong.replace("DRIVER", driver_path())), "basic_gnn_gin")[
-        "cells"
-    ][1]
+    cell = compare(harness, product, text.replace(right, wrong), "basic_gnn_gin")["cells"][1]
     assert cell["status"] == "bypassed", cell["cause"]
     assert cause in cell["cause"]
 

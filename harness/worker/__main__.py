@@ -1,3 +1,4 @@
+import gc
 import importlib
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,8 @@ class _Worker:
                 self._runner = CommandRunner(request, request.workloads[0].source)
                 return None
             case protocol.Configure():
+                # Collecting while importing takes a quarter of start-up and frees nothing. Runner switches it back on.
+                gc.disable()
                 for module in request.imports:
                     importlib.import_module(module)
                 from harness.worker.runner import Runner

@@ -45,6 +45,7 @@ class Runner:
                 module_of(workload)
         # A full collection of these libraries' objects would stall a step for a tenth of a second.
         gc.freeze()
+        gc.enable()
         self._switches, self._default_device = read_settings(), torch.get_default_device()
 
     def load(self, workload: Workload) -> Loaded:

@@ -15,6 +15,7 @@ from harness.worker.workloads.text import SMALL_ENCODER
 
 _MEL_BINS = 80
 _CAPTION_TOKENS = 6
+_SMALL_CAPTION_VOCABULARY = {"vocab_size": 1000, "bos_token_id": 998, "eos_token_id": 999}
 
 
 def hf_whisper(setup: Setup) -> Step:
@@ -26,7 +27,10 @@ def hf_distil_whisper(setup: Setup) -> Step:
 
 
 def hf_clip(setup: Setup) -> Step:
-    small = {"text_config": SMALL_ENCODER, "vision_config": SMALL_ENCODER | {"image_size": 128}}
+    small = {
+        "text_config": SMALL_ENCODER | _SMALL_CAPTION_VOCABULARY,
+        "vision_config": SMALL_ENCODER | {"image_size": 128},
+    }
     config = CLIPConfig(**setup.pick({}, small))
     batch, pixels, text = setup.pick(32, 4), config.vision_config.image_size, config.text_config
     captions = torch.randint(text.bos_token_id, (batch, _CAPTION_TOKENS))

@@ -6,6 +6,7 @@ from statistics import median
 
 from harness.analysis.intervals import MIN_ROUNDS
 from harness.analysis.model import Column, Summary
+from harness.plan.catalogue import CATALOGUE
 from harness.report.grids import WIDE_MARK, ZERO_MARK
 
 _WHAT_IS_TIMED = {
@@ -36,7 +37,8 @@ def build_title(summary: Summary) -> str:
     ]
     card = summary.machine.card
     device = f"{card.name} ({summary.device})" if card else f"CPU, no GPU ({summary.machine.cpu})"
-    size = f" Size: {summary.size}." if summary.size else ""
+    scope = "" if CATALOGUE.keys() >= set(summary.workloads) else ", which shrinks only shipped workloads"
+    size = f" Size: {summary.size}{scope * (summary.size == 'small')}." if summary.size else ""
     unfinished = "" if summary.finished else " This run is unfinished."
     return f"Product: {'; '.join(products) or 'none'}. Device: {device}.{size}{unfinished}"
 

@@ -1,7 +1,13 @@
+import os
+
 import pytest
 from hypothesis import settings
 
-from tests.support.cli import Harness
+from tests.support.cli import REPOSITORY, Harness
+from tests.support.cluster import running_cluster
+
+# `make tools` puts the cluster's programs, helm and actionlint there.
+os.environ["PATH"] = os.pathsep.join([str(REPOSITORY / ".tools/bin"), os.environ["PATH"]])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -15,3 +21,10 @@ def harness(tmp_path):
     for process in runner.processes():
         process.kill()
     assert leftovers == []
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """It ends with its module, so that it is not busy beside tests that look at a clock."""
+    with running_cluster(tmp_path_factory.mktemp("cluster")) as running:
+        yield running

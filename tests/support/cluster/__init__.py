@@ -1,0 +1,151 @@
+"""A real Kubernetes cluster for the tests: etcd, API server, scheduler, controllers, and kubelets with containerd."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.cli import REPOSITORY, wait_until
+from tests.support.cluster import programs
+from tests.support.cluster.images import IMAGE, MOUNTED, write_images
+from tests.support.cluster.sandbox import API_ADDRESS, API_SERVICE_ADDRESS, ROOT_ID
+from tests.support.needs import need, need_program, need_root
+
+PROGRAMS = (
+    *("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubelet", "kubectl"),
+    *("containerd", "ctr", "runc", "gcc", "ip", "openssl", "unshare"),
+)
+NODES = ("node-a", "node-b")
+GPU = "nvidia.com/gpu"
+
+
+class Cluster:
+    """Each node advertises one GPU, which only the scheduler and kubelet believe in. Pods have no resource limits."""
+
+    image = IMAGE
+    nodes = NODES
+
+    def __init__(self, folder, port):
+        self.folder = folder
+        self.url = f"https://127.0.0.1:{port}"
+        self.kubeconfig = folder / "admin.kubeconfig"
+
+    def run(self, program, *arguments, input=None):
+        """Runs kubectl or helm as the administrator, with nothing read from or kept in the user's home."""
+        env = {"PATH": os.environ["PATH"], "HOME": str(self.folder / "home"), "KUBECONFIG": str(self.kubeconfig)}
+        return subprocess.run([program, *map(str, arguments)], input=input, env=env, text=True, capture_output=True)
+
+    def kubectl(self, *arguments, input=None):
+        result = self.run("kubectl", *arguments, input=input)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "--output=json"))
+
+    def apply(self, *objects):
+        self.kubectl("apply", "-f-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+
+    def namespace(self):
+        name = f"test-{secrets.token_hex(4)}"
+        self.kubectl("create", "namespace", name)
+        wait_until(lambda: self.get("serviceaccounts", "-n", name)["items"])
+        return name
+
+    def advertise(self, node, resources):
+        """Gives a node extended resources, as a device plugin would."""
+        status = {"status": {"capacity": resources, "allocatable": resources}}
+        self.kubectl("patch", "node", node, "--subresource=status", "--patch", json.dumps(status))
+
+    def kubeconfig_of(self, namespace, account):
+        token = self.kubectl("create", "token", account, "-n", namespace).strip()
+        return self.write_kubeconfig(f"{namespace}-{account}", self.url, token)
+
+    def requests_of(self, namespace, account):
+        """What a service account has asked of the API server, as (verb, resource, HTTP status)."""
+        events = map(json.loads, (self.folder / "audit.jsonl").read_text().splitlines())
+        return {
+            (event["verb"], "/".join(filter(None, map(target.get, ("resource", "subresource")))), status["code"])
+            for event in events
+            if event["user"]["username"] == f"system:serviceaccount:{namespace}:{account}"
+            and (target := event.get("objectRef"))
+            and (status := event.get("responseStatus"))
+        }
+
+    def write_kubeconfig(self, name, url, token):
+        path = self.folder / f"{name}.kubeconfig"
+        server = {"server": url, "certificate-authority": str(self.folder / "api.crt")}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": server}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        }
+        path.write_text(json.dumps(config))
+        return path
+
+    def wait_for(self, condition):
+        wait_until(condition, must=False)
+        logs = (f"{log.name}:\n{log.read_text()[-2000:]}" for log in self.folder.glob("*.log"))
+        assert condition(), "\n".join(logs)
+
+    def ready_nodes(self):
+        conditions = [condition for node in self.get("nodes")["items"] for condition in node["status"]["conditions"]]
+        return sum(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+
+
+@contextmanager
+def running_cluster(folder):
+    need_root()
+    for program in PROGRAMS:
+        need_program(program)
+    need(programs.CNI_PLUGINS.is_dir(), "Debian's containernetworking-plugins")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        cluster = Cluster(folder, listener.getsockname()[1])
+        order = _prepare(cluster)
+        sandbox = subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("sandbox.py"), str(listener.fileno())],
+            pass_fds=[listener.fileno()],
+            env={"PATH": os.environ["PATH"], "PYTHONPATH": str(REPOSITORY)},
+            stdin=subprocess.PIPE,
+            text=True,
+            umask=0o022,
+            start_new_session=True,
+        )
+    with sandbox:
+        print(json.dumps(order), file=sandbox.stdin, flush=True)
+        cluster.wait_for(lambda: sandbox.poll() or cluster.run("kubectl", "get", "--raw=/readyz").returncode == 0)
+        need(sandbox.poll() is None, "the right to make user namespaces and mounts")
+        (folder / "api-is-ready").touch()
+        cluster.wait_for(lambda: cluster.ready_nodes() == len(NODES))
+        for node in NODES:
+            cluster.advertise(node, {GPU: "1"})
+        yield cluster
+
+
+def _prepare(cluster):
+    folder = cluster.folder
+    names = ",".join(f"IP:{address}" for address in ("127.0.0.1", API_ADDRESS, API_SERVICE_ADDRESS))
+    certify = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName={names}"
+    subprocess.run(
+        [*certify.split(), "-keyout", "api.key", "-out", "api.crt"], cwd=folder, check=True, capture_output=True
+    )
+    token = secrets.token_hex()
+    (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    cluster.write_kubeconfig("admin", cluster.url, token)
+    cluster.write_kubeconfig("inside", f"https://{API_ADDRESS}", token)
+    programs.write_audit_policy(folder)
+    write_images(folder)
+    commands = programs.control_plane() | {name: programs.node(folder / name, i) for i, name in enumerate(NODES)}
+    for path in (folder, *folder.rglob("*")):
+        os.chown(path, ROOT_ID, ROOT_ID)
+    found = [Path(shutil.which(program)) for program in PROGRAMS]
+    tools = {path.parent for path in found} | {path.resolve().parent for path in found}
+    return {"folder": str(folder), "shared": list(map(str, [*tools, *MOUNTED])), "commands": commands}

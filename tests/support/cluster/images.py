@@ -1,0 +1,63 @@
+"""The two images that the test nodes hold. Neither has Python in it: every container mounts this machine's."""
+
+import hashlib
+import io
+import json
+import platform
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from tests.support.cli import REPOSITORY
+
+IMAGE = "localhost/harness:test"
+PAUSE_IMAGE = "localhost/pause:test"
+MOUNTED = sorted({Path("/usr"), Path(sys.base_prefix), Path(sys.prefix), REPOSITORY})
+
+
+def write_images(folder):
+    pause = folder / "pause"
+    source = "#include <unistd.h>\nint main(void) { for (;;) pause(); }"
+    subprocess.run(["gcc", "-static", "-xc", "-", "-o", pause], input=source, text=True, check=True)
+    _write(folder / "pause.tar", PAUSE_IMAGE, {"pause": pause.read_bytes()}, {"Entrypoint": ["/pause"]})
+    files = {name: Path("usr", name) for name in ("bin", "sbin", "lib", "lib64")}
+    files |= {"tmp": 0o1777, "results": 0o777, "etc": 0o755, "etc/passwd": b"harness:x:1000:1000::/tmp:/bin/sh\n"}
+    settings = {
+        "Entrypoint": ["harness"],
+        "User": "1000:1000",
+        "WorkingDir": "/results",
+        "Env": [f"PATH={Path(sys.executable).parent}:/usr/bin:/usr/sbin", f"PYTHONPATH={REPOSITORY}"],
+    }
+    _write(folder / "harness.tar", IMAGE, files, settings)
+
+
+def _write(path, name, files, settings):
+    layer = _archive(files)
+    config = {
+        "os": "linux",
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+        "config": settings,
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]
+    described = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
+    path.write_bytes(_archive({"layer.tar": layer, **described}))
+
+
+def _archive(files):
+    """Bytes make a file, a path makes a link to it, and a mode makes a folder."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(content, bytes):
+                entry.size, entry.mode = len(content), 0o755
+                archive.addfile(entry, io.BytesIO(content))
+                continue
+            if isinstance(content, Path):
+                entry.type, entry.linkname = tarfile.SYMTYPE, str(content)
+            else:
+                entry.type, entry.mode = tarfile.DIRTYPE, content
+            archive.addfile(entry)
+    return buffer.getvalue()

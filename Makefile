@@ -3,11 +3,16 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet
 PYTEST := $(BIN)/pytest -q
 
-# These tests do not look at a clock, so they can run beside the guest kernel of test-netem.
+# These tests do not look at a clock, so their lanes share the cores with each other and with the guest kernel of test-netem.
 UNTIMED := $(addprefix tests/,analysis measure plan report results vgpu worker test_docs.py)
+DEPLOY := tests/deploy
+HOSTS := tests/hosts
 NETEM := tests/agent/test_netem.py
+# Longest first, so that the cores finish together.
+LANES := test-netem test-untimed test-hosts test-deploy
+TOGETHER := --no-print-directory --output-sync --keep-going --jobs=2
 
-.PHONY: compare lint test test-netem test-untimed test-timed
+.PHONY: compare tools lint test check $(LANES) test-timed
 
 compare: .venv/installed
 	@$(BIN)/harness compare --scenarios native,same-az,cross-az
@@ -16,10 +21,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy deploy/chart/runner
 	$(BIN)/lint-imports
 
-test: .venv/installed-dev
-	@$(MAKE) --no-print-directory --output-sync --jobs=2 test-netem test-untimed
+check: BESIDE := lint
+test check: .venv/installed-dev
+	@$(MAKE) $(TOGETHER) $(LANES) $(BESIDE)
 	@$(MAKE) --no-print-directory test-timed
 
 test-netem: .venv/installed-dev
@@ -28,8 +35,20 @@ test-netem: .venv/installed-dev
 test-untimed: .venv/installed-dev
 	$(PYTEST) $(UNTIMED)
 
+test-hosts: .venv/installed-dev
+	$(PYTEST) $(HOSTS)
+
+test-deploy: .venv/installed-dev
+	$(PYTEST) $(DEPLOY)
+
 test-timed: .venv/installed-dev
-	$(PYTEST) $(addprefix --ignore=,$(NETEM) $(UNTIMED))
+	$(PYTEST) $(addprefix --ignore=,$(NETEM) $(UNTIMED) $(HOSTS) $(DEPLOY))
+
+# The tests look here first. The kubelet's release has to work with Debian's containerd.
+tools: .tools/bin/kubelet
+.tools/bin/kubelet:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd actionlint shellcheck
 
 # Without a GPU, torch's CPU build saves gigabytes. pip may know a source for it, and uv knows PyTorch's own.
 .venv/installed: pyproject.toml

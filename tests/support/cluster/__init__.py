@@ -7,8 +7,11 @@ import shutil
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support.cli import REPOSITORY, wait_until
 from tests.support.cluster import programs
@@ -56,6 +59,20 @@ class Cluster:
         self.kubectl("create", "namespace", name)
         wait_until(lambda: self.get("serviceaccounts", "-n", name)["items"])
         return name
+
+    def shared_folder(self):
+        """For a volume: both the test and any user in a container can write to it."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        os.chown(folder, ROOT_ID, ROOT_ID)
+        folder.chmod(0o777)
+        return folder
+
+    def crash(self, pod):
+        """Kills the processes of the pod with this host name, as running out of memory would."""
+        for process in self.sandbox.children(recursive=True):
+            with suppress(psutil.Error):
+                if process.environ().get("HOSTNAME") == pod:
+                    process.kill()
 
     def advertise(self, node, resources):
         """Gives a node extended resources, as a device plugin would."""
@@ -119,6 +136,7 @@ def running_cluster(folder):
             umask=0o022,
             start_new_session=True,
         )
+    cluster.sandbox = psutil.Process(sandbox.pid)
     with sandbox:
         print(json.dumps(order), file=sandbox.stdin, flush=True)
         cluster.wait_for(lambda: sandbox.poll() or cluster.run("kubectl", "get", "--raw=/readyz").returncode == 0)

@@ -4,9 +4,11 @@ import hashlib
 import io
 import json
 import platform
+import re
 import subprocess
 import sys
 import tarfile
+from collections import defaultdict
 from pathlib import Path
 
 from tests.support.cli import REPOSITORY
@@ -23,13 +25,32 @@ def write_images(folder):
     _write(folder / "pause.tar", PAUSE_IMAGE, {"pause": pause.read_bytes()}, {"Entrypoint": ["/pause"]})
     files = {name: Path("usr", name) for name in ("bin", "sbin", "lib", "lib64")}
     files |= {"tmp": 0o1777, "results": 0o777, "etc": 0o755, "etc/passwd": b"harness:x:1000:1000::/tmp:/bin/sh\n"}
-    settings = {
-        "Entrypoint": ["harness"],
-        "User": "1000:1000",
-        "WorkingDir": "/results",
-        "Env": [f"PATH={Path(sys.executable).parent}:/usr/bin:/usr/sbin", f"PYTHONPATH={REPOSITORY}"],
+    _write(folder / "harness.tar", IMAGE, files, _settings_of_the_dockerfile())
+
+
+def _settings_of_the_dockerfile():
+    """Containers start as those of the real image would, but find the harness in this checkout."""
+    stage = dockerfile_stages()[-1]
+    env = dict(word.split("=", 1) for line in stage["ENV"] for word in line.split())
+    env |= {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/usr/sbin", "PYTHONPATH": REPOSITORY}
+    return {
+        "Entrypoint": json.loads(stage["ENTRYPOINT"][-1]),
+        "User": stage["USER"][-1],
+        "WorkingDir": stage["WORKDIR"][-1],
+        "StopSignal": stage["STOPSIGNAL"][-1],
+        "Env": [f"{name}={value}" for name, value in env.items()],
     }
-    _write(folder / "harness.tar", IMAGE, files, settings)
+
+
+def dockerfile_stages():
+    """For each stage, the arguments of its instructions by their name."""
+    stages = []
+    for name, arguments in re.findall(r"^([A-Z]+) (.*)", (REPOSITORY / "Dockerfile").read_text(), re.MULTILINE):
+        if name == "FROM":
+            stages.append(defaultdict(list))
+        elif stages:
+            stages[-1][name].append(arguments)
+    return stages
 
 
 def _write(path, name, files, settings):

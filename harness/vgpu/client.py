@@ -12,9 +12,10 @@ from typing import Any
 import torch
 
 from harness.vgpu import values, wire
-from harness.vgpu.operators import Operator, find_operator
+from harness.vgpu.operators import SWITCH_READERS, Operator, find_operator
+from harness.vgpu.outcomes import Outcome
 from harness.vgpu.session import Session
-from harness.vgpu.tensor import DEVICE_TYPE, Blueprint, Handle, RemoteTensor
+from harness.vgpu.tensor import DEVICE_TYPE, Handle, RemoteTensor
 from harness.worker.switches import read_settings
 
 MAX_SIGNATURES = 50_000
@@ -22,6 +23,7 @@ MAX_SIGNATURES = 50_000
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 # Marks in a signature's key. Python holds True == 1 == 1.0, and an operator does not.
 _OPEN, _CLOSE, _FLOAT, _TRUE, _FALSE = (object() for _ in range(5))
+_NO_KEYWORDS: dict[str, Any] = {}
 
 Route = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
@@ -36,21 +38,12 @@ def is_answered_locally(schema: Any) -> bool:
     return not returns_tensors or schema.name in ("aten::to", "aten::type_as", "aten::pin_memory")
 
 
-class _Learned:
-    """What a signature's calls return."""
-
-    def __init__(self, signature: int, reply: wire.Reply) -> None:
-        self.signature = signature
-        self.result = reply.result
-        self.relaid = [(operand, Blueprint(layout)) for operand, layout in reply.relaid]
-        self.stored: list[Blueprint] = []
-
-        def note(node: object) -> None:
-            if isinstance(node, wire.Stored):
-                self.stored.append(Blueprint(node.layout))
-
-        values.decode(reply.result, note)
-        self.is_one_new_tensor = isinstance(reply.result, wire.Stored) and not self.relaid
+class _Signature:
+    def __init__(self, call: wire.Call) -> None:
+        self.call = call
+        self.number = call.signature
+        # Known once the server has said that the call can be replayed.
+        self.outcome: Outcome | None = None
 
 
 class Client:
@@ -58,17 +51,16 @@ class Client:
         self.session = session
         self._lock = threading.RLock()
         self._routes: dict[int, Route] = {}
-        self._learned: dict[tuple[Any, ...], _Learned] = {}
-        self._settings: wire.Settings = ()
-        self._settings_key = ""
+        self._signatures: dict[tuple[Any, ...], _Signature] = {}
+        # What each way of reading the switches gave when the server was last configured.
+        self._configured: dict[Callable[[], object], object] = {}
 
-    def dispatch(self, overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def dispatch(self, overload: Any, types: Any = (), args: Any = (), kwargs: Any = None) -> Any:
         # By id, because an overload's own hash is a call into Python. Overloads are never freed.
         route = self._routes.get(id(overload))
         if route is None:
             route = self._routes[id(overload)] = self._route(overload)
-        with self._lock:
-            return route(args, kwargs)
+        return route(args, kwargs or {})
 
     def seed(self, seed: int) -> None:
         self.session.enqueue(wire.Seed(seed))
@@ -91,17 +83,17 @@ class Client:
         if operator.name.startswith("aten::_foreach_"):
             return functools.partial(self._for_each, operator)
         special = {"aten::copy_": self._copy, "aten::linear": self._multiply, "aten::matmul": self._multiply}
-        return functools.partial(special.get(operator.name, self._run), operator)
+        return functools.partial(special.get(operator.name, self.run), operator)
 
     def _view(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """host.view_as(remote) must be a view of the host's tensor, and not of an upload."""
         if type(args[0]) is RemoteTensor:
-            return self._run(operator, args, kwargs)
+            return self.run(operator, args, kwargs)
         return decompose(operator.overload, args, kwargs)
 
     def _for_each(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """These kernels count their own writes for autograd, and have run on the server's tensors."""
-        result = self._run(operator, args, kwargs)
+        result = self.run(operator, args, kwargs)
         torch.autograd.graph.increment_version(operator.written(args, kwargs))
         return result
 
@@ -109,44 +101,64 @@ class Client:
         """Natively a strided batch times a parameter is one matrix product. The server cannot tell a parameter."""
         batch, weight = args[:2]
         if batch.is_contiguous() or batch.dim() < 3 or weight.dim() != 2 or not _is_parameter(weight):
-            return self._run(operator, args, kwargs)
-        product = self._run(operator, (batch.flatten(0, -2), weight), {}).unflatten(0, batch.shape[:-1])
+            return self.run(operator, args, kwargs)
+        product = self.run(operator, (batch.flatten(0, -2), weight), {}).unflatten(0, batch.shape[:-1])
         return product if len(args) == 2 or args[2] is None else product.add_(args[2])
 
     def _copy(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         target, source = args[:2]
         if type(target) is RemoteTensor:
-            return self._run(operator, args, kwargs)
+            return self.run(operator, args, kwargs)
         _require_on_host(target)
         return target.copy_(source.cpu())
 
-    def _run(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not operator.is_view and (settings := read_settings()) != self._settings:
-            self._settings, self._settings_key = settings, repr(settings)
-            self.session.enqueue(wire.Configure(settings))
-        key: list[Any] = [operator, self._settings_key]
-        operands: list[wire.Operand] = []
-        sources: list[Any] = []
-        uploads: list[Handle] = []
-        self._scan(args, operator, key, operands, sources, uploads)
-        if kwargs:
-            key += kwargs
-            self._scan(kwargs.values(), operator, key, operands, sources, uploads)
+    def run(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any] = _NO_KEYWORDS) -> Any:
+        with self._lock:
+            switches = operator.read_switches()
+            if switches != self._configured.get(operator.read_switches):
+                self._configure()
+            key: list[Any] = [operator, switches]
+            operands: list[wire.Operand] = []
+            sources: list[Any] = []
+            uploads: list[Handle] = []
+            self._scan(args, operator, key, operands, sources, uploads)
+            if kwargs:
+                key += kwargs
+                self._scan(kwargs.values(), operator, key, operands, sources, uploads)
+            signature = self._signatures.get(known_as := tuple(key)) or self._define(known_as, operator, args, kwargs)
+            if operator.is_view and not args[0].is_inference():
+                # Autograd links a view to its base, and refuses an inference tensor as the view of a normal one.
+                with torch._C._InferenceMode(False):
+                    return self._send(signature, operator, operands, sources)
+            return self._send(signature, operator, operands, sources)
 
-        learned = self._learned.get(signature_key := tuple(key))
-        returned: list[torch.Tensor] = []
-        if learned is None:
-            learned, returned = self._learn(signature_key, operator, args, kwargs, operands)
-            first_handle = self.session.reserve_handles(len(learned.stored))
-        else:
-            first_handle = self.session.reserve_handles(len(learned.stored))
-            self.session.replay(wire.Replay(learned.signature, operands, first_handle))
+    def run_view(self, operator: Operator, tensor: RemoteTensor, constants: tuple[Any, ...]) -> Any:
+        """`run` for an inference tensor and integers, which are a key as they stand."""
+        with self._lock:
+            handle = tensor._handle
+            key = (handle.layout_key, operator, constants)
+            signature = self._signatures.get(key) or self._define(key, operator, (tensor, *constants), _NO_KEYWORDS)
+            return self._send(signature, operator, [handle.number], [tensor])
 
-        if operator.is_view and not args[0].is_inference():
-            # Autograd links a view to its base, and refuses an inference tensor as the view of a normal one.
-            with torch._C._InferenceMode(False):
-                return self._build(learned, first_handle, sources, returned)
-        return self._build(learned, first_handle, sources, returned)
+    def _send(self, signature: _Signature, operator: Operator, operands: list[wire.Operand], sources: list[Any]) -> Any:
+        outcome, session = signature.outcome, self.session
+        if outcome is None:
+            return self._ask(signature, operator, operands, sources)
+        if blueprint := outcome.only_tensor:
+            return blueprint.build(
+                Handle(session.replay(signature.number, operands, 1), blueprint.key, session.enqueue)
+            )
+        if outcome.only_operand is None:
+            first_handle = session.replay(signature.number, operands, len(outcome.stored))
+            return outcome.build(first_handle, session.enqueue, sources, [])
+        # Returning an operand without writing it, as dropout does in evaluation, leaves the server nothing to do.
+        if operator.writes:
+            session.replay(signature.number, operands, 0)
+        return sources[outcome.only_operand]
+
+    def _configure(self) -> None:
+        self._configured = {read: read() for read in SWITCH_READERS}
+        self.session.enqueue(wire.Configure(read_settings()))
 
     def _scan(
         self,
@@ -189,18 +201,13 @@ class Client:
             else:
                 key.append(value)
 
-    def _learn(
-        self,
-        key: tuple[Any, ...],
-        operator: Operator,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        operands: list[wire.Operand],
-    ) -> tuple[_Learned, list[torch.Tensor]]:
+    def _define(
+        self, key: tuple[Any, ...], operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> _Signature:
         if any(type(tensor) is not RemoteTensor for tensor in operator.written(args, kwargs)):
             raise RuntimeError(f"Expected all tensors to be on the same device, but {operator.name} writes to the cpu")
-        if len(self._learned) >= MAX_SIGNATURES:
-            self._learned.clear()
+        if len(self._signatures) >= MAX_SIGNATURES:
+            self._signatures.clear()
             self.session.enqueue(wire.Forget())
 
         def special(value: object) -> wire.Value:
@@ -209,41 +216,26 @@ class Client:
             return value if isinstance(value, float) and not operator.floats_are_operands else wire.Slot()
 
         call = wire.Call(
-            signature=len(self._learned),
+            signature=len(self._signatures),
             operator=operator.name,
             args=[values.encode(value, special) for value in args],
             kwargs={name: values.encode(value, special) for name, value in kwargs.items()},
-            operands=operands,
-            first_handle=self.session.reserve_handles(0),
-            host_rng=torch.get_rng_state().numpy().tobytes() if operator.is_random else None,
+            operands=[],
+            first_handle=0,
         )
+        return self._signatures.setdefault(key, _Signature(call))
+
+    def _ask(self, signature: _Signature, operator: Operator, operands: list[wire.Operand], sources: list[Any]) -> Any:
+        call = signature.call
+        call.operands, call.first_handle = operands, self.session.reserve_handles(0)
+        call.host_rng = torch.get_rng_state().numpy().tobytes() if operator.is_random else None
         reply, returned = self.session.ask(call)
         if reply.host_rng is not None:
             torch.set_rng_state(torch.frombuffer(bytearray(reply.host_rng), dtype=torch.uint8))
-        learned = _Learned(call.signature, reply)
+        outcome = Outcome(reply)
         if reply.replayable:
-            self._learned[key] = learned
-        return learned, returned
-
-    def _build(self, learned: _Learned, first_handle: int, sources: list[Any], returned: list[torch.Tensor]) -> Any:
-        free = self.session.enqueue
-        if learned.is_one_new_tensor:
-            blueprint = learned.stored[0]
-            return blueprint.build(Handle(first_handle, blueprint.key, free))
-        for operand, blueprint in learned.relaid:
-            blueprint.reshape(sources[operand])
-        stored = (
-            blueprint.build(Handle(number, blueprint.key, free))
-            for number, blueprint in enumerate(learned.stored, first_handle)
-        )
-        host = iter(returned)
-
-        def tensor_for(node: object) -> Any:
-            if isinstance(node, wire.Same):
-                return sources[node.operand]
-            return next(stored if isinstance(node, wire.Stored) else host)
-
-        return values.decode(learned.result, tensor_for)
+            signature.outcome = outcome
+        return outcome.build(self.session.reserve_handles(len(outcome.stored)), self.session.enqueue, sources, returned)
 
 
 def _is_parameter(tensor: torch.Tensor) -> bool:

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_any_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from harness.vgpu.client import Client, decompose, is_answered_locally
+from harness.vgpu.methods import add_direct_methods
 from harness.vgpu.operators import find_operator
 from harness.vgpu.session import Session
 from harness.vgpu.tensor import DEVICE_TYPE, RemoteTensor
@@ -77,11 +78,11 @@ def _schemas(dispatch_key: str) -> Iterator[tuple[str, Any]]:
 
 
 def _send(overload: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return client.dispatch(overload, args, kwargs)
+    return client.dispatch(overload, (), args, kwargs)
 
 
 def _send_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return client.dispatch(find_operator(name).overload, args, kwargs)
+    return client.dispatch(find_operator(name).overload, (), args, kwargs)
 
 
 def _send_whole_unless_differentiated(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -89,7 +90,7 @@ def _send_whole_unless_differentiated(name: str, /, *args: Any, **kwargs: Any) -
     backward = torch.is_grad_enabled() and tree_any_only(torch.Tensor, lambda each: each.requires_grad, (args, kwargs))
     if backward or forward_ad._current_level >= 0:
         return decompose(overload, args, kwargs)
-    return client.dispatch(overload, args, kwargs)
+    return client.dispatch(overload, (), args, kwargs)
 
 
 def _register_kernels() -> list[torch.library.Library]:
@@ -116,7 +117,9 @@ def _register_kernels() -> list[torch.library.Library]:
 
 
 client = Client(Session(_transport()))
-RemoteTensor.dispatch, RemoteTensor.find_storage = client.dispatch, client.find_storage
+RemoteTensor.__torch_dispatch__ = client.dispatch  # type: ignore[assignment]
+RemoteTensor.find_storage = client.find_storage
+add_direct_methods(client)
 _setup_privateuseone_for_python_backend(DEVICE_TYPE, _Backend())
 # Otherwise Module.to() makes a new parameter for each use of a shared one, and unties them.
 torch.__future__.set_swap_module_params_on_conversion(True)

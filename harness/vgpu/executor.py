@@ -6,51 +6,20 @@ from typing import Any
 import torch
 
 from harness.vgpu import values, wire
-from harness.vgpu.operators import HOST_RESULTS, find_operator
-from harness.worker.switches import apply_settings
-
-_SLOT = object()
-_HOST = torch.device("cpu")
+from harness.vgpu.operators import HOST_RESULTS
+from harness.vgpu.templates import HOST, Result, Template
+from harness.worker.switches import apply_settings, read_settings
 
 Answer = tuple[wire.Reply, list[memoryview]]
-
-
-class _Template:
-    """A call with its operands left out."""
-
-    def __init__(self, call: wire.Call, device: torch.device) -> None:
-        def special(node: object) -> object:
-            if isinstance(node, wire.Device):
-                return _HOST if node.side == "host" else device
-            return _SLOT
-
-        self.operator = find_operator(call.operator)
-        self.args = [values.decode(value, special) for value in call.args]
-        self.kwargs = {name: values.decode(value, special) for name, value in call.kwargs.items()}
-        # For each tensor of the result: the operand that it is, or its shape and strides.
-        self.expected: list[int | tuple[tuple[int, ...], tuple[int, ...]]] = []
-        self._function = self.operator.overload._op
-        count = len(call.operands)
-        operands_lead = len(self.args) >= count and all(value is _SLOT for value in self.args[:count])
-        self._trailing = self.args[count:] if operands_lead else None
-
-    def bind(self, operands: list[Any]) -> tuple[list[Any], dict[str, Any]]:
-        supply = iter(operands)
-        return _fill(self.args, supply), {name: _fill(value, supply) for name, value in self.kwargs.items()}
-
-    def run(self, operands: list[Any]) -> Any:
-        if self._trailing is not None:
-            return self._function(*operands, *self._trailing, **self.kwargs)
-        args, kwargs = self.bind(operands)
-        return self._function(*args, **kwargs)
 
 
 class Executor:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._tensors: dict[int, torch.Tensor] = {}
-        self._templates: dict[int, _Template] = {}
+        self._templates: dict[int, Template] = {}
         self._unreported: wire.Failure | None = None
+        self.settings = read_settings()
 
     def execute(self, batch: list[wire.Message], fill: values.Fill) -> Answer | None:
         """Runs a batch, of which only the last message may ask for a reply."""
@@ -64,6 +33,7 @@ class Executor:
                 elif isinstance(message, wire.Put):
                     self._tensors[message.handle] = values.unpack(message.layout, fill)
                 elif isinstance(message, wire.Configure):
+                    self.settings = message.settings
                     apply_settings(message.settings)
                 elif isinstance(message, wire.Seed):
                     torch.cuda.manual_seed_all(message.seed)
@@ -91,11 +61,13 @@ class Executor:
             return wire.Reply(failure=wire.Failure(type(error).__name__, str(error))), []
 
     def _call(self, call: wire.Call) -> Answer:
-        template = _Template(call, self._device)
+        if call.signature not in self._templates:
+            self._templates[call.signature] = Template(call, self._device)
+        template = self._templates[call.signature]
         operands = self._operands(call.operands)
         args, kwargs = template.bind(operands)
         written = [(tensor, values.layout_of(tensor)) for tensor in template.operator.written(args, kwargs)]
-        if call.host_rng is not None and self._device == _HOST:
+        if call.host_rng is not None and self._device == HOST:
             result, host_rng = _run_with_rng(template, operands, call.host_rng)
         else:
             result, host_rng = template.run(operands), None
@@ -103,8 +75,8 @@ class Executor:
         results = _Results(operands)
         for position, tensor in enumerate(_leaves(result)):
             # A CPU server's tensors are all on a CPU, so there the call says which are the host's.
-            asked = kwargs.get("device") is _HOST or HOST_RESULTS.get(call.operator) == position
-            results.add(tensor, for_host=tensor.is_cpu and (asked or self._device != _HOST))
+            asked = kwargs.get("device") is HOST or HOST_RESULTS.get(call.operator) == position
+            results.add(tensor, for_host=tensor.is_cpu and (asked or self._device != HOST))
         nodes = iter(results.nodes)
         reply = wire.Reply(
             result=values.encode(result, lambda leaf: next(nodes) if isinstance(leaf, torch.Tensor) else leaf),
@@ -122,11 +94,7 @@ class Executor:
             and _only_tensors(result)
         )
         if reply.replayable:
-            template.expected = [
-                node.operand if isinstance(node, wire.Same) else (node.layout.shape, node.layout.stride)
-                for node in results.nodes
-            ]
-            self._templates[call.signature] = template
+            template.prepare_replays(operands, result, results.nodes)
         if results.returned:
             self._synchronize()  # A copy to the host may have been non-blocking.
         self._tensors.update(enumerate(results.stored, call.first_handle))
@@ -138,8 +106,10 @@ class Executor:
             operands = self._operands(replay.operands)
             result = template.run(operands)
             handle = replay.first_handle
-            tensors = [result] if type(result) is torch.Tensor else list(_leaves(result))
-            for tensor, expected in zip(tensors, template.expected, strict=True):
+            if template.gives_one_new_tensor and (result.shape, result.stride()) == template.expected[0]:
+                self._tensors[handle] = result
+                return
+            for tensor, expected in zip(_leaves(result), template.expected, strict=True):
                 if type(expected) is int and tensor is operands[expected]:
                     continue
                 if (tensor.shape, tensor.stride()) != expected:
@@ -158,7 +128,7 @@ class Executor:
         except KeyError:
             raise RuntimeError("this tensor has no value: an operator that was to write it failed") from None
 
-    def _discard_written(self, template: _Template, replay: wire.Replay) -> None:
+    def _discard_written(self, template: Template, replay: wire.Replay) -> None:
         """The client believes that a failed in-place call has run, so no view of its target may be read again."""
         known = [self._tensors.get(operand) if isinstance(operand, int) else operand for operand in replay.operands]
         stale = {tensor.untyped_storage()._cdata for tensor in template.operator.written(*template.bind(known))}
@@ -179,7 +149,7 @@ class _Results:
 
     def __init__(self, operands: list[Any]) -> None:
         self._operands = operands
-        self.nodes: list[wire.Same | wire.Stored | wire.Returned] = []
+        self.nodes: list[Result] = []
         self.stored: list[torch.Tensor] = []
         self.returned: list[torch.Tensor] = []
         # A tensor passed twice and then returned does not show which of the two the operator returns.
@@ -197,18 +167,12 @@ class _Results:
             self.stored.append(tensor)
 
 
-def _run_with_rng(template: _Template, operands: list[Any], state: bytes) -> tuple[Any, bytes | None]:
+def _run_with_rng(template: Template, operands: list[Any], state: bytes) -> tuple[Any, bytes | None]:
     """A native CPU run draws host and device numbers from one generator, so a CPU server borrows the host's."""
     torch.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
     result = template.run(operands)
     advanced = torch.get_rng_state().numpy().tobytes()
     return result, advanced if advanced != state else None
-
-
-def _fill(value: Any, supply: Iterator[Any]) -> Any:
-    if type(value) is list:
-        return [_fill(item, supply) for item in value]
-    return next(supply) if value is _SLOT else value
 
 
 def _positions(tensor: torch.Tensor, operands: list[Any]) -> list[int]:

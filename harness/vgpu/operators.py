@@ -2,12 +2,13 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from harness.vgpu.values import UnsupportedError
+from harness.worker.switches import read_matmul_settings, read_settings
 
 # They read or write files, print, or change the process's own state.
 _NOT_ONLY_TENSORS = re.compile(r"aten::(from_file|_print|_cufft_\w+|record_stream|_backward|set_data|_test_\w+)(\..*)?")
@@ -22,6 +23,11 @@ _UNTAGGED_DYNAMIC = re.compile(
 # Natively these wait for the device too, and programs catch the errors that they raise.
 _CHECKS_VALUES = re.compile(r"aten::(_?linalg_(?!\w*norm|matmul|cross|vecdot|diagonal)\w+|cholesky\w*|inverse)(\..*)?")
 _FILLS = re.compile(r"aten::(fill_?|full|full_like|new_full|scalar_tensor|masked_fill_?|_foreach_\w+)(\..*)?")
+
+# Reading every switch takes a microsecond, so the commonest operators read only those that they depend on.
+_ONLY_DEFAULT_DTYPE = re.compile(r"aten::(layer_norm|dropout|gelu|cat|embedding|softmax|mean|sum)(\..*)?")
+_MATRIX_PRODUCTS = re.compile(r"aten::(linear|matmul|addmm|b?mm)")
+SWITCH_READERS: tuple[Callable[[], object], ...] = (torch.get_default_dtype, read_matmul_settings, read_settings)
 
 # Results that are on the host even when the operands are not, by position.
 HOST_RESULTS = {"aten::_pack_padded_sequence": 1, "aten::_pad_packed_sequence": 1}
@@ -41,6 +47,12 @@ class Operator:
             for position, argument in enumerate(schema.arguments)
             if argument.alias_info is not None and argument.alias_info.is_write
         ]
+        self.writes = bool(self._written)
+        self.read_switches: Callable[[], object] = read_settings
+        if self.is_view or torch.Tag.pointwise in overload.tags or _ONLY_DEFAULT_DTYPE.fullmatch(self.name):
+            self.read_switches = torch.get_default_dtype
+        elif _MATRIX_PRODUCTS.fullmatch(self.name):
+            self.read_switches = read_matmul_settings
         self._must_wait = bool(
             {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(overload.tags)
             or _UNTAGGED_DYNAMIC.fullmatch(self.name)

@@ -6,7 +6,7 @@ from harness.vgpu import values, wire
 from harness.vgpu.transport import Transport
 
 # The first batch after a wait is short, so that the device starts early; later ones save system calls.
-_FIRST_BATCH = 2
+_FIRST_BATCH = 4
 _FULL_BATCH = 16
 _MAX_HELD_BYTES = 1 << 20
 
@@ -51,12 +51,16 @@ class Session:
             self._flush()
         return handle, layout
 
-    def replay(self, message: wire.Replay) -> None:
-        self.enqueue(message)
+    def replay(self, signature: int, operands: list[wire.Operand], new_handles: int) -> int:
+        """Gives the first of the result's handles."""
+        first = self._next_handle
+        self._next_handle = first + new_handles
+        self.enqueue(wire.Replay(signature, operands, first))
         self._calls_queued += 1
         if self._calls_queued >= self._batch_size:
             self._flush()
-            self._batch_size = min(2 * self._batch_size, _FULL_BATCH)
+            self._batch_size = _FULL_BATCH
+        return first
 
     def ask(self, message: wire.Question) -> tuple[wire.Reply, list[torch.Tensor]]:
         """Waits for the reply and the host tensors that come with it."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import msgspec
 import torch
 
 from harness.vgpu import values, wire
@@ -12,20 +14,18 @@ from harness.vgpu import values, wire
 DEVICE_TYPE = "vgpu"
 
 _TENSOR_DATA: Any = vars(torch._C.TensorBase)["data"]
+_make_wrapper: Any = torch.Tensor._make_wrapper_subclass
 
 
-class Handle:
+class Handle(msgspec.Struct, gc=False):
     """Keeps one tensor alive on the server."""
 
-    __slots__ = ("_free", "number", "layout_key")  # noqa: RUF023
-
-    def __init__(self, number: int, layout_key: str, free: Callable[[int], None]) -> None:
-        self.number = number
-        self.layout_key = layout_key
-        self._free = free
+    number: int
+    layout_key: str
+    free: Callable[[int], None]
 
     def __del__(self) -> None:
-        self._free(self.number)
+        self.free(self.number)
 
 
 class Blueprint:
@@ -34,15 +34,16 @@ class Blueprint:
     def __init__(self, layout: wire.Layout) -> None:
         self.key = repr(layout)
         self._layout = layout
+        self._is_lazy = layout.conj or layout.neg
         self._arguments = (
             *(RemoteTensor, layout.shape, layout.stride, layout.offset, None),
             *(values.dtype_of(layout), torch.strided, torch.device(DEVICE_TYPE, 0)),
         )
 
     def build(self, handle: Handle) -> RemoteTensor:
-        tensor: RemoteTensor = torch.Tensor._make_wrapper_subclass(*self._arguments)
+        tensor: RemoteTensor = _make_wrapper(*self._arguments)
         tensor._handle = handle
-        if self._layout.conj or self._layout.neg:
+        if self._is_lazy:
             torch._C._set_conj(tensor, self._layout.conj)
             torch._C._set_neg(tensor, self._layout.neg)
         return tensor
@@ -54,18 +55,18 @@ class Blueprint:
         tensor._handle.layout_key = self.key
 
 
+blueprint_of = functools.lru_cache(maxsize=4096)(Blueprint)
+
+
 class RemoteTensor(torch.Tensor):
-    dispatch: ClassVar[Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]]
+    """The device gives it its `__torch_dispatch__` and `find_storage`, which are the client's."""
+
     find_storage: ClassVar[Callable[[Handle], list[int]]]
     _handle: Handle
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
-    @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        return cls.dispatch(func, args, kwargs or {})
-
-    # The rest reach for a tensor's memory without going through an operator.
+    # These reach for a tensor's memory without going through an operator.
 
     @property
     def data(self) -> torch.Tensor:

@@ -9,6 +9,7 @@ import torch
 from harness.vgpu import wire
 from harness.vgpu.executor import Executor
 from harness.vgpu.server import torch_release
+from harness.worker.switches import apply_settings, read_settings
 
 
 class Transport(Protocol):
@@ -37,7 +38,14 @@ class InProcess:
 
     def send(self, content: list[wire.Message], tensors: list[memoryview]) -> None:
         self._tensors = iter(tensors)
-        if answer := self._executor.execute(content, self.receive_into):
+        # The process has one set of switches, and the client may have changed them since it queued these calls.
+        clients = read_settings()
+        apply_settings(self._executor.settings)
+        try:
+            answer = self._executor.execute(content, self.receive_into)
+        finally:
+            apply_settings(clients)
+        if answer:
             self._reply, self._tensors = answer[0], iter(answer[1])
 
     def receive(self) -> wire.Reply:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import socket
 import struct
 from collections.abc import Sequence
 from typing import Generic, Literal, TypeVar
 
 import msgspec
+
+from harness.vgpu.polling import PollingReader
 
 MAX_FRAME_BYTES = 16 << 20
 MAX_HELLO_BYTES = 1 << 10
@@ -103,7 +106,7 @@ class Put(_Message):
 
 
 class Call(_Message):
-    """Run an operator and reply. If it can be replayed, remember it as `signature`."""
+    """Run an operator and reply, and remember the call as `signature`."""
 
     signature: int
     operator: str
@@ -170,7 +173,7 @@ class Wire(Generic[T]):
     def __init__(self, connection: socket.socket, incoming: type[T]) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._connection = connection
-        self._reader = connection.makefile("rb", buffering=1 << 16)
+        self._reader = io.BufferedReader(PollingReader(connection), 1 << 16)
         self._encode = msgspec.msgpack.Encoder().encode
         self._decode = msgspec.msgpack.Decoder(incoming).decode
 

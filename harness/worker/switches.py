@@ -35,7 +35,14 @@ def read_settings() -> Settings:
     return tuple(map(operator.call, _GETTERS))
 
 
+def read_matmul_settings() -> tuple[str, str]:
+    """Those that a matrix product depends on, in a quarter of the time."""
+    return _C._get_fp32_precision_getter("cuda", "matmul"), _C._get_fp32_precision_getter("mkldnn", "matmul")
+
+
 def apply_settings(settings: Settings) -> None:
+    if settings == read_settings():
+        return
     for (getter, setter), value in zip(_SWITCHES, settings, strict=True):
         if getter() != value:
             setter(value)

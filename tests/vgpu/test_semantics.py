@@ -1,7 +1,11 @@
 """Programs must behave on the remote GPU as they do natively. Each runs twice, to learn and then to replay."""
 
 import copy
+import os
 import pickle
+import subprocess
+import sys
+import textwrap
 import threading
 
 import pytest
@@ -9,6 +13,8 @@ import torch
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn.utils import rnn
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def writes_through_views(device):
@@ -136,7 +142,19 @@ def gathers_scalars_on_the_host(device):
     return torch.tensor([values.sum(), values.max()]), values[[values.argmin(), values.argmax()],], host, product
 
 
+def uses_methods_that_skip_the_dispatcher(device):
+    grid, flags = torch.arange(24, device=device), torch.tensor([True, False], device=device)
+    cube = grid[12:].view(2, 3, 2)
+    shaped = [grid.view((4, -1)), grid.reshape(torch.Size([2, 12])), grid.view(torch.int32), cube.permute([2, 0, 1])]
+    moved = [cube.transpose(0, dim1=2), cube.transpose(0, 2).reshape(-1), cube.unsqueeze(-1).expand(2, 3, 2, 5)]
+    sums = [1 + cube, cube - 0.5, 2.5 * cube, cube / 2, flags * 2, flags + True, cube * torch.tensor(3), cube / cube]
+    cube.transpose(0, 1).reshape(-1).zero_()
+    cube.view(-1)[:2].zero_()
+    return [grid, cube.to(torch.int64), cube.to(torch.float16), *shaped, *moved, *sums]
+
+
 PROGRAMS = [
+    uses_methods_that_skip_the_dispatcher,
     copies_views_deeply,
     gathers_scalars_on_the_host,
     multiplies_a_strided_batch,
@@ -204,6 +222,40 @@ def test_a_learned_step_waits_only_to_read_its_result(client, vgpu, grad_mode):
     before = client.session.round_trips
     model(inputs.to(vgpu) * 0.25).sum().item()
     assert client.session.round_trips == before + 1
+
+
+@pytest.mark.parametrize("mode", [TorchFunctionMode, TorchDispatchMode])
+def test_a_mode_sees_the_methods_that_otherwise_skip_the_dispatcher(mode, vgpu):
+    seen = []
+
+    class Watcher(mode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function.__name__.partition(".")[0])
+            return function(*args, **(kwargs or {}))
+
+        __torch_dispatch__ = __torch_function__
+
+    with torch.inference_mode():
+        tensor = torch.ones(4, device=vgpu)
+        with Watcher():
+            tensor.view(2, 2) * 2
+    assert seen == ["view", "mul"]
+
+
+def test_in_one_process_a_queued_call_keeps_the_switches_that_it_was_made_under():
+    program = """
+        import torch, harness.vgpu.device
+        counts = torch.arange(3, device="vgpu")
+        for _ in range(2):
+            single = counts / 3
+            torch.set_default_dtype(torch.float64)
+            double = counts / 3
+            torch.set_default_dtype(torch.float32)
+            print(single.cpu().dtype, double.cpu().dtype, torch.get_default_dtype())
+    """
+    variables = os.environ | {"HARNESS_VGPU_DEVICE": "cpu", "HARNESS_VGPU_SERVER": ""}
+    printed = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], env=variables, text=True)
+    assert printed.splitlines() == ["torch.float32 torch.float64 torch.float32"] * 2
 
 
 def test_memory_is_the_servers_and_is_freed(server, vgpu, native):

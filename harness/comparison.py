@@ -8,17 +8,19 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from secrets import token_hex
 
 from harness import protocol
-from harness.errors import UsageError
-from harness.hosts.capabilities import AgentCapabilities
-from harness.hosts.local import local_agent
+from harness.errors import HarnessError, UsageError
+from harness.hosts.connection import LostAgentError
+from harness.hosts.placement import open_hosts
 from harness.measure.crew import Stopwatch
 from harness.measure.schedule import Progress, Schedule
 from harness.plan.model import Plan
 from harness.plan.options import Options
-from harness.plan.resolve import resolve
+from harness.plan.resolve import resolve, resolve_scenarios
 from harness.plan.secrets import redact_options, redact_plan, secrets_of
+from harness.plan.sources import Sources, sources_of
 from harness.protocol import Agent, require
 from harness.redaction import redact
 from harness.results import resuming
@@ -35,17 +37,26 @@ class Comparison:
     agent: Agent
     # Unlike the run's copy, this one holds its secrets.
     plan: Plan
+    sources: Sources
     stopwatch: Stopwatch
 
     def measure(self, progress: Progress) -> None:
         if self.run.header.finished_rounds is None:
-            card = self.run.header.machine.card
-            require(self.agent, protocol.Prepare(self.plan, card.uuid if card else None))
-            Schedule(self.run, self.agent, self.writer, self.stopwatch, progress).complete()
+            try:
+                require(self.agent, self._preparation())
+                Schedule(self.run, self.agent, self.writer, self.stopwatch, progress).complete()
+            except LostAgentError as error:
+                resume = f"harness compare --resume --run-dir {shlex.quote(str(self.writer.folder))}"
+                raise HarnessError(f"{error}; what was measured is saved, so finish it with: {resume}") from error
             self.writer.finish(self.run)
         # The run is safe by now, and the working directory may be read-only.
         with suppress(OSError):
             self.writer.link_as(RUNS / "latest")
+
+    def _preparation(self) -> protocol.Prepare:
+        card, network = self.run.header.machine.card, self.plan.network
+        token = os.environ.get("HARNESS_VGPU_TOKEN", "") if network and network.server else token_hex(16)
+        return protocol.Prepare(self.plan, card.uuid if card else None, token, self.sources)
 
 
 @contextmanager
@@ -62,9 +73,10 @@ def open_comparison(options: Options, arguments: list[str], folder: Path | None,
             require_unused(folder)
         stopwatch = Stopwatch(time.monotonic, saved.rounds[-1].elapsed_s if saved and saved.rounds else 0.0)
         started = datetime.now(UTC)
-        agent = stack.enter_context(local_agent())
-        capabilities = AgentCapabilities(agent)
+        resolve_scenarios(options)  # A mistake in them should not wait for a host.
+        agent, capabilities, hosts = stack.enter_context(open_hosts(options))
         plan = resolve(options, capabilities)
+        sources = {} if options.runs_here else sources_of(plan)
         secrets = secrets_of(plan, options.set or ())
         header = Header(
             format_version=FORMAT_VERSION,
@@ -73,12 +85,13 @@ def open_comparison(options: Options, arguments: list[str], folder: Path | None,
             options=redact_options(options, secrets),
             plan=redact_plan(plan, secrets),
             machine=capabilities.machine,
+            hosts=hosts,
         )
         if saved:
             resuming.require_same_settings(saved.header, header)
         else:
             writer = stack.enter_context(closing(_create(folder, started, header)))
-        yield Comparison(saved or Run(header, []), writer, agent, plan, stopwatch)
+        yield Comparison(saved or Run(header, []), writer, agent, plan, sources, stopwatch)
 
 
 def _create(folder: Path | None, started: datetime, header: Header) -> RunWriter:

@@ -1,13 +1,15 @@
 """What works on a machine, and how to mend what does not."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple, get_args
 
 from harness import protocol
 from harness.hosts.capabilities import AgentCapabilities
-from harness.plan.config import ProductVars
+from harness.hosts.placement import open_hosts
+from harness.plan.config import product_vars
 from harness.plan.files import shipped_names
 from harness.plan.model import Network, Shaper
+from harness.plan.options import Options
 from harness.plan.products import PRODUCTS, Product
 from harness.plan.resolve import resolve_device
 from harness.protocol import Agent, ask
@@ -22,8 +24,16 @@ class Finding(NamedTuple):
     is_needed: bool = False
 
 
-def diagnose(agent: Agent, asked_device: str | None, settings: ProductVars) -> Iterator[Finding]:
-    capabilities = AgentCapabilities(agent)
+def diagnose(options: Options) -> Generator[Finding, None, None]:
+    settings = product_vars(options.config, options.set or ())
+    products = [Product(name, settings, options.runs_here) for name in shipped_names(PRODUCTS)]
+    with open_hosts(options) as placement:
+        yield from _findings(placement.agent, placement.capabilities, options.device, products)
+
+
+def _findings(
+    agent: Agent, capabilities: AgentCapabilities, asked_device: str | None, products: list[Product]
+) -> Iterator[Finding]:
     device = resolve_device(asked_device, capabilities)
     driver = capabilities.machine.versions.get("driver")
     yield Finding("driver", driver is not None, driver or "no NVIDIA driver answers; install one to measure a GPU")
@@ -39,7 +49,7 @@ def diagnose(agent: Agent, asked_device: str | None, settings: ProductVars) -> I
         problem = capabilities.network_problem(Network(shaper))
         yield Finding(f"shaper {shaper}", not problem, problem or "carried a connection")
 
-    for product in (Product(name, settings) for name in shipped_names(PRODUCTS)):
+    for product in products:
         problems = filter(
             None, (capabilities.install_problem(product.layer(mode), with_libraries=True) for mode in product.modes)
         )

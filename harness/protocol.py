@@ -7,10 +7,14 @@ import msgspec
 
 from harness.errors import HarnessError
 from harness.plan.model import GradMode, Layer, Network, Plan, Size, Workload
+from harness.plan.sources import Sources
 from harness.results import records
 from harness.results.records import Fault
 
 T = TypeVar("T")
+
+# How long a card is watched under load.
+WATCH_S = 0.45
 
 
 class Request(msgspec.Struct, Generic[T], tag=True):
@@ -67,6 +71,8 @@ class CheckNvml(Request[str]):
 
 class CheckNetwork(Request[None]):
     network: Network
+    # Try a private namespace instead of a link.
+    private: bool = False
 
 
 class CheckWorkload(Request[None]):
@@ -84,10 +90,82 @@ class CheckInstall(Request[None]):
 class Prepare(Request[None]):
     plan: Plan
     card_uuid: str | None
+    # What a worker shows its server. Empty leaves it to the host's HARNESS_VGPU_TOKEN.
+    token: str
+    sources: Sources = {}
 
 
 class ReadIdleCard(Request[records.IdleCard | None]):
     pass
+
+
+# About a server on another host than its worker.
+
+
+class Door(msgspec.Struct):
+    port: int
+    ssh_address: str | None
+
+
+class Crossing(msgspec.Struct):
+    """The server's host as the worker's sees it and as it sees itself, and the worker's host as seen from there."""
+
+    connect_host: str
+    bind_host: str
+    peer: str
+
+
+class Gate(msgspec.Struct):
+    host: str
+    port: int
+    echo_port: int
+
+
+class ServerState(msgspec.Struct):
+    printed: list[str]
+    sm_clock_mhz: int | None = None
+    throttle_reasons: list[str] | None = None
+
+
+class CardWatch(msgspec.Struct):
+    telemetry: records.Telemetry
+    watts: float | None
+
+    def during(self, turn: records.Turn) -> records.Telemetry:
+        if self.watts is not None:
+            self.telemetry.energy_per_step_j = self.watts * sum(turn.step_ns) / len(turn.step_ns) / 1e9
+        return self.telemetry
+
+
+class ExpectKnock(Request[Door]):
+    password: str
+
+
+class Knock(Request[Crossing]):
+    addresses: list[str]
+    port: int
+    password: str
+
+
+class OpenGate(Request[Gate]):
+    scenario: str
+    crossing: Crossing
+
+
+class StartServer(Request[float]):
+    """Answers with the seconds that it took."""
+
+    scenario: str
+
+
+class CheckServer(Request[ServerState]):
+    scenario: str
+    worker_failed: bool
+
+
+class WatchServersCard(Request[CardWatch | None]):
+    scenario: str
+    after_s: float
 
 
 # About one scenario.
@@ -95,6 +173,7 @@ class ReadIdleCard(Request[records.IdleCard | None]):
 
 class OpenLink(Request[records.LinkFacts]):
     scenario: str
+    gate: Gate | None = None
 
 
 class ProbeLink(Request[records.RttProbe]):
@@ -163,7 +242,8 @@ class Configure(Request[records.Card | None]):
     timing_core: int | None
 
 
-ScenarioRequest = (
+ServerRequest = OpenGate | StartServer | CheckServer | WatchServersCard
+ScenarioRequest = ServerRequest | (
     OpenLink | ProbeLink | Start | Load | TakeTurn | TestCause | WatchCard | GiveEvidence | Unload | ReadLog | Stop
 )
 AgentRequest = (
@@ -173,6 +253,8 @@ AgentRequest = (
     | CheckNetwork
     | CheckWorkload
     | CheckInstall
+    | ExpectKnock
+    | Knock
     | Prepare
     | ReadIdleCard
     | ScenarioRequest

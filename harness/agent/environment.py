@@ -17,7 +17,7 @@ _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 class Environment:
     def __init__(self, layer: Layer | None, device: str, scratch: str, token: str, route: Route | None = None) -> None:
         self._values = (
-            (layer.vars if layer else {})
+            {name: os.path.expanduser(value) for name, value in (layer.vars if layer else {}).items()}  # noqa: PTH111
             | {"python": sys.executable, "device": device, "scratch": scratch, "token": token}
             | {name: str(getattr(route, name, "")) for name in placeholders.ADDRESS_NAMES}
         )

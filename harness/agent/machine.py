@@ -16,7 +16,8 @@ from harness.agent.environment import Environment
 from harness.agent.telemetry import driver_version
 from harness.errors import HarnessError
 from harness.plan.catalogue import CATALOGUE
-from harness.plan.model import Layer, Workload
+from harness.plan.files import user_path
+from harness.plan.model import HubModel, Layer, Workload
 from harness.results.records import Machine
 
 _PACKAGES = ("torch", "transformers", "torch_geometric")
@@ -53,7 +54,7 @@ def check_install(layer: Layer, with_libraries: bool) -> None:
         if program and not shutil.which(program, path=environment.variables(overrides).get("PATH")):
             raise HarnessError(f"there is no program {program}; {fix}")
     for library in layer.proof.libraries if with_libraries else ():
-        if "/" in library and not Path(library).exists():
+        if "/" in library and not user_path(library).exists():
             raise HarnessError(f"there is no library {library}; {fix}")
     if not (mode.prefix or "PYTHONPATH" in mode.env):
         for module in mode.imports:
@@ -61,7 +62,11 @@ def check_install(layer: Layer, with_libraries: bool) -> None:
                 raise HarnessError(f"there is no Python module {module}; {fix}")
 
 
-def check_extra(workload: Workload) -> None:
+def check_workload(workload: Workload) -> None:
+    if isinstance(workload.source, HubModel):
+        folder = Path(workload.source.name_or_folder)
+        if folder.is_absolute() and not folder.is_dir():
+            raise HarnessError(f"the measured host has no folder {folder}; copy the model there, or give its name")
     if workload.source is None and (needs := CATALOGUE[workload.name].needs):
         module, extra = needs
         if importlib.util.find_spec(module) is None:

@@ -7,7 +7,6 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,6 +17,7 @@ import psutil
 from harness.agent.keeper import Order
 from harness.agent.output import FLOOD_BYTES, Output
 from harness.channel import Channel
+from harness.interpreter import python_module
 from harness.protocol import Request, Response, answer_to
 from harness.results.records import Fault
 from harness.serving import FaultError, fault_with
@@ -28,11 +28,6 @@ _POLL_S = 0.25
 _TCP_LISTEN = "0A"
 
 _started: set["Process"] = set()
-
-
-def python_module(name: str) -> list[str]:
-    # -P keeps files in the working directory from shadowing the harness and its libraries.
-    return [sys.executable, "-P", "-m", name]
 
 
 def stop_all() -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import secrets
 import time
 from contextlib import closing
 from typing import TypeVar
@@ -11,12 +10,14 @@ from harness import protocol
 from harness.agent import machine
 from harness.agent.cores import assign_cores
 from harness.agent.environment import Environment
-from harness.agent.network import messages
+from harness.agent.network import knock, messages
 from harness.agent.network.remote_control import LinkControl
-from harness.agent.process import Process, Responder, python_module
+from harness.agent.process import Process, Responder
 from harness.agent.station import Site, Station
 from harness.agent.telemetry import CardReader, check_nvml
+from harness.interpreter import python_module
 from harness.plan.model import HubModel
+from harness.plan.secrets import secrets_of
 from harness.protocol import Request, Response
 from harness.results.records import IdleCard
 from harness.serving import fault_from
@@ -48,21 +49,24 @@ class Service:
             case protocol.CheckDevice():
                 return _ask_a_native_worker(request)
             case protocol.CheckWorkload(workload):
-                machine.check_extra(workload)
+                machine.check_workload(workload)
                 return _ask_a_native_worker(request) if isinstance(workload.source, HubModel) else None
             case protocol.CheckNvml():
                 return check_nvml()
-            case protocol.CheckNetwork(network):
+            case protocol.CheckNetwork(network, private):
                 with closing(LinkControl(network)) as link:
-                    return link.ask(messages.Try(network))
+                    return link.ask(messages.Try(network, private))
             case protocol.CheckInstall(layer, with_libraries):
                 machine.check_install(layer, with_libraries)
                 return None
-            case protocol.Prepare(plan, card_uuid):
+            case protocol.ExpectKnock(password):
+                return knock.expect_knock(password)
+            case protocol.Knock(addresses, port, password):
+                return knock.knock(addresses, port, password)
+            case protocol.Prepare(plan, card_uuid, token, sources):
                 self._card = CardReader.find(card_uuid)
-                server_runs = plan.network is not None and plan.network.server is not None
-                token = os.environ.get("HARNESS_VGPU_TOKEN", "") if server_runs else secrets.token_hex(16)
-                site = Site(plan, assign_cores(), self._card, token)
+                token = token or os.environ.get("HARNESS_VGPU_TOKEN", "")
+                site = Site(plan, assign_cores(), self._card, token, secrets_of(plan), sources)
                 self._stations = {scenario.name: Station(scenario, site) for scenario in plan.scenarios}
                 return None
             case protocol.ReadIdleCard():

@@ -1,11 +1,15 @@
 """One scenario's link, server and worker."""
 
 import functools
+import os
 import shutil
 import tempfile
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median_low
+
+from msgspec.structs import replace
 
 from harness import protocol
 from harness.agent.cores import Cores
@@ -13,15 +17,18 @@ from harness.agent.environment import Environment
 from harness.agent.network import messages
 from harness.agent.network.messages import Route
 from harness.agent.network.remote_control import LinkControl
-from harness.agent.process import Process, Responder, python_module
+from harness.agent.process import Process, Responder
+from harness.agent.sources import unpack
 from harness.agent.telemetry import CardReader
-from harness.plan.model import Plan, Scenario
-from harness.plan.secrets import secrets_of
+from harness.interpreter import python_module
+from harness.plan.model import Network, Plan, Proof, Scenario, Workload
+from harness.plan.sources import Sources
 from harness.redaction import redact
-from harness.results.records import CausalTest, Startup, Telemetry, Turn
+from harness.results.records import CausalTest, Evidence, Startup, Telemetry, Turn
 from harness.serving import FaultError, fault_with
 
-_WATCH_S = 0.45
+# A worker can notice that its server has died before the server's keeper has said so.
+_DYING_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -32,11 +39,15 @@ class Site:
     cores: Cores
     card: CardReader | None
     token: str
+    secrets: set[str]
+    sources: Sources
 
 
 class Station:
     _worker: Responder
     _link: LinkControl
+    # By name, with the paths that they have on this host.
+    _workloads: dict[str, Workload]
 
     def __init__(self, scenario: Scenario, site: Site) -> None:
         self._scenario = scenario
@@ -51,7 +62,7 @@ class Station:
         self._allowance_s = site.plan.timeout_s
 
     def handle(self, request: protocol.ScenarioRequest) -> object:
-        if isinstance(request, protocol.Start | protocol.Load):
+        if isinstance(request, protocol.Start | protocol.StartServer | protocol.Load):
             self._allowance_s = self._site.plan.timeout_s
         began = time.monotonic()
         # The harness's own checks must not use up the cell's time.
@@ -65,24 +76,36 @@ class Station:
             self._allowance_s -= 0 if is_check else time.monotonic() - began
 
     def _handle(self, request: protocol.ScenarioRequest, deadline: float) -> object:
+        core, private = self._site.cores.delay_line, self._scenario.mode.binds_all
         match request:
             case protocol.OpenLink():
-                network = self._site.plan.network
-                assert network is not None
-                self._link, self._has_link = LinkControl(network), True
-                return self._link.ask(messages.Build(network, self._scenario.link, self._site.cores.delay_line))
+                network = self._new_link()
+                return self._link.ask(messages.Build(network, self._scenario.link, core, private, request.gate))
+            case protocol.OpenGate():
+                self._new_link()
+                return self._link.ask(messages.BuildGate(request.crossing, private, core))
             case protocol.ProbeLink():
                 return self._link.ask(messages.Probe())
             case protocol.Start():
-                return self._start(deadline)
+                environment, route = self._set_up()
+                server_s = self._start_server(environment, route, deadline) if self._scenario.mode.server else None
+                return replace(self._start_worker(environment, route, deadline), server_s=server_s)
+            case protocol.StartServer():
+                return self._start_server(*self._set_up(), deadline)
+            case protocol.CheckServer():
+                assert self._server is not None
+                self._server.require_alive(grace_s=_DYING_S if request.worker_failed else 0)
+                return protocol.ServerState(self._printed(), *self._read_card())
+            case protocol.WatchServersCard():
+                time.sleep(request.after_s)
+                return self._site.card and protocol.CardWatch(*self._site.card.watch(protocol.WATCH_S))
             case protocol.Load():
                 if request.workload.trains and not self._scenario.mode.trains:
                     raise FaultError(fault_with("its product file says that it cannot train", "unsupported"))
-                return self._worker.ask(request, deadline, self._server)
+                load = replace(request, workload=self._workloads[request.workload.name])
+                return self._worker.ask(load, deadline, self._server)
             case protocol.GiveEvidence():
-                evidence = self._worker.ask(request, deadline, self._server)
-                evidence.printed = sorted({text for process in self._processes() for text in process.output.printed})
-                return evidence
+                return self._completed(self._worker.ask(request, deadline, self._server))
             case protocol.Unload():
                 return self._worker.ask(request, deadline, self._server)
             case protocol.TakeTurn():
@@ -99,33 +122,50 @@ class Station:
                 self._stop()
                 return None
 
-    def _start(self, deadline: float) -> Startup:
-        plan, mode = self._site.plan, self._scenario.mode
+    def _new_link(self) -> Network:
+        network = self._site.plan.network
+        assert network is not None
+        if self._has_link:
+            self._link.close()
+        self._link, self._has_link = LinkControl(network), True
+        return network
+
+    def _set_up(self) -> tuple[Environment, Route | None]:
+        site = self._site
         route = self._link.ask(messages.NewRoute()) if self._has_link else None
         self._scratch = tempfile.mkdtemp(prefix="harness-")
-        environment = Environment(self._scenario.layer, plan.device, self._scratch, self._site.token, route)
-        self._secrets = environment.secrets | secrets_of(plan)
-        launch = functools.partial(Process, secrets=self._secrets, watched_messages=self._scenario.proof.never_prints)
-        began = time.monotonic()
-        if mode.server:
-            self._server = launch(
-                "server",
-                environment.command(mode.server),
-                environment.variables(mode.server_env),
-                namespaces=route.server_namespaces if route else (),
-                cores=self._site.cores.servers,
-                scratch=self._scratch,
-                stop=environment.command(mode.stop),
-            )
-            self._running.append(self._server)
-            while not self._is_ready(self._server, environment, route, deadline):
-                self._server.require_alive(grace_s=0.02)
-                if time.monotonic() > deadline:
-                    raise self._server.timed_out("become ready")
-        server_ready = time.monotonic()
+        environment = Environment(self._scenario.layer, site.plan.device, self._scratch, site.token, route)
+        self._secrets = environment.secrets | site.secrets
+        self._launch = functools.partial(
+            Process, secrets=self._secrets, watched_messages=self._scenario.proof.never_prints
+        )
+        return environment, route
+
+    def _start_server(self, environment: Environment, route: Route | None, deadline: float) -> float:
+        mode, began = self._scenario.mode, time.monotonic()
+        self._server = self._launch(
+            "server",
+            environment.command(mode.server),
+            environment.variables(mode.server_env),
+            namespaces=route.server_namespaces if route else (),
+            cores=self._site.cores.servers,
+            scratch=self._scratch,
+            stop=environment.command(mode.stop),
+        )
+        self._running.append(self._server)
+        while not self._is_ready(self._server, environment, route, deadline):
+            self._server.require_alive(grace_s=0.02)
+            if time.monotonic() > deadline:
+                raise self._server.timed_out("become ready")
+        return time.monotonic() - began
+
+    def _start_worker(self, environment: Environment, route: Route | None, deadline: float) -> Startup:
+        plan, mode, began = self._site.plan, self._scenario.mode, time.monotonic()
+        assert self._scratch is not None
+        self._workloads = unpack(plan.workloads, self._site.sources, Path(self._scratch))
         self._worker = Responder(
             functools.partial(
-                launch,
+                self._launch,
                 "worker",
                 [*environment.command(mode.prefix), *python_module("harness.worker")],
                 environment.variables(mode.env),
@@ -136,9 +176,7 @@ class Station:
         )
         self._running.append(self._worker)
         card = self._worker.ask(self._settings(environment.fill(mode.device or plan.device)), deadline, self._server)
-        return Startup(
-            server_s=server_ready - began if mode.server else None, worker_s=time.monotonic() - server_ready, card=card
-        )
+        return Startup(worker_s=time.monotonic() - began, card=card)
 
     def _is_ready(self, server: Process, environment: Environment, route: Route | None, deadline: float) -> bool:
         layer = self._scenario.layer
@@ -151,10 +189,18 @@ class Station:
         check = Process("check", command, variables, self._secrets, namespaces=route.server_namespaces if route else ())
         return check.succeeds_by(deadline)
 
-    def _settings(self, device: str) -> protocol.Configure:
-        plan = self._site.plan
+    def _proofs(self) -> list[Proof]:
         # A worker without a layer has to show that it has none of them.
-        proofs = [each.proof for each in plan.scenarios if each is self._scenario or self._scenario.layer is None]
+        scenarios = self._site.plan.scenarios
+        return [each.proof for each in scenarios if each is self._scenario or self._scenario.layer is None]
+
+    def _watched_libraries(self) -> dict[str, str]:
+        """By their names in the plan, where ~ stands for this host's home."""
+        names = (name for proof in self._proofs() for name in (*proof.libraries, *proof.absent_libraries))
+        return {name: os.path.expanduser(name) for name in names}  # noqa: PTH111
+
+    def _settings(self, device: str) -> protocol.Configure:
+        plan, proofs = self._site.plan, self._proofs()
         attributes = tuple(number for proof in proofs for number in proof.cuda_attributes)
         return protocol.Configure(
             device=device,
@@ -162,8 +208,8 @@ class Station:
             grad_mode=plan.grad_mode,
             size=plan.size,
             seed=plan.seed,
-            workloads=plan.workloads,
-            watched_libraries=tuple(name for proof in proofs for name in (*proof.libraries, *proof.absent_libraries)),
+            workloads=tuple(self._workloads.values()),
+            watched_libraries=tuple(self._watched_libraries().values()),
             watched_attributes=attributes if any(proof.asks_the_driver for proof in proofs) else None,
             timing_core=self._site.cores.timing,
         )
@@ -172,8 +218,7 @@ class Station:
         before = self._link.ask(messages.CountBytes()) if self._has_link else None
         turn = self._worker.ask(request, deadline, self._server)
         # After the turn, since NVML takes the driver's locks. Clocks take longer than this to fall back.
-        if card := self._site.card:
-            turn.sm_clock_mhz, turn.throttle_reasons = card.sm_clock_mhz(), card.throttle_reasons()
+        turn.sm_clock_mhz, turn.throttle_reasons = self._read_card()
         if before is not None and (after := self._link.ask(messages.CountBytes())) is not None:
             turn.sent_bytes, turn.received_bytes = after.sent - before.sent, after.received - before.received
         return turn
@@ -199,13 +244,21 @@ class Station:
     def _watch_card(self, deadline: float) -> Telemetry | None:
         if self._site.card is None:
             return None
-        untimed = protocol.TakeTurn(self._scenario.name, seconds=_WATCH_S + 0.03, is_check=True)
+        untimed = protocol.TakeTurn(self._scenario.name, seconds=protocol.WATCH_S + 0.03, is_check=True)
         self._worker.send(untimed)
-        telemetry, watts = self._site.card.watch(_WATCH_S)
-        step_ns = self._worker.answer(untimed, deadline, self._server).step_ns
-        if watts is not None:
-            telemetry.energy_per_step_j = watts * sum(step_ns) / len(step_ns) / 1e9
-        return telemetry
+        watched = protocol.CardWatch(*self._site.card.watch(protocol.WATCH_S))
+        return watched.during(self._worker.answer(untimed, deadline, self._server))
+
+    def _read_card(self) -> tuple[int | None, list[str] | None]:
+        card = self._site.card
+        return (card.sm_clock_mhz(), card.throttle_reasons()) if card else (None, None)
+
+    def _completed(self, evidence: Evidence) -> Evidence:
+        found = [name for name, pattern in self._watched_libraries().items() if pattern in evidence.libraries]
+        return replace(evidence, libraries=found, printed=self._printed())
+
+    def _printed(self) -> list[str]:
+        return sorted({text for process in self._processes() for text in process.output.printed})
 
     def _processes(self) -> list[Process]:
         return [member.process if isinstance(member, Responder) else member for member in self._running]

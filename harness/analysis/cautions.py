@@ -26,6 +26,7 @@ def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
         yield from _about_the_command(history, passed)
     if history.plan.network and history.plan.network.server:
         yield Caution("server", "The server was not the harness's own, so it may have had another card than native.")
+    yield from _about_two_hosts(history)
     for scenario in history.plan.scenarios[1:]:
         if own := [cell for cell in passed if cell.scenario == scenario.name]:
             yield from _about_card(history, scenario)
@@ -35,6 +36,20 @@ def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
     crowded = {visit.workload: None for measured in history.run.rounds for visit in measured.visits if visit.crowded}
     if crowded:
         yield Caution("crowded", f"Too big to share the device, so timed one scenario at a time: {', '.join(crowded)}.")
+
+
+def _about_two_hosts(history: History) -> Iterator[Caution]:
+    header = history.run.header
+    if not (header.hosts and (client := header.hosts.client_machine)):
+        return
+    workers, native = (f"{each.cpu} with Python {each.versions.get('python')}" for each in (client, header.machine))
+    if workers != native:
+        labels = ", ".join(scenario.label for scenario in history.plan.scenarios if scenario.link)
+        yield Caution(
+            "hosts",
+            f"The workers of {labels} ran on {workers}, and native on {native}. Where a step waits for its CPU, the "
+            "loss includes that difference; add `local` to see the product's cost on native's CPU.",
+        )
 
 
 def _about_neighbours(history: History) -> Iterator[Caution]:

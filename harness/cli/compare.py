@@ -20,6 +20,8 @@ def compare(
     pattern: flags.Pattern = None,
     server: flags.Server = None,
     interface: flags.Interface = None,
+    client_host: flags.ClientHost = None,
+    server_host: flags.ServerHost = None,
     config: flags.Config = None,
     assignments: flags.Assignments = None,
     run_dir: flags.RunDir = None,

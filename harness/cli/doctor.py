@@ -1,18 +1,24 @@
+from contextlib import closing
+
 import typer
 
 from harness.cli import flags
 
 
-def doctor(device: flags.Device = None, config: flags.Config = None, assignments: flags.Assignments = None) -> None:
+def doctor(
+    device: flags.Device = None,
+    client_host: flags.ClientHost = None,
+    config: flags.Config = None,
+    assignments: flags.Assignments = None,
+) -> None:
     """Check the driver, the device, NVML, the shapers and the products. Exits 1 if nothing could be measured."""
     from harness.diagnosis import diagnose
-    from harness.hosts.local import local_agent
-    from harness.plan.config import product_vars
+    from harness.plan.options import Options
 
-    settings = product_vars(config, tuple(assignments or ()))
+    options = Options(device=device, client_host=client_host, config=config, set=tuple(assignments or ()))
     blocked = False
-    with local_agent() as agent:
-        for finding in diagnose(agent, device, settings):
+    with closing(diagnose(options)) as findings:
+        for finding in findings:
             mark = "ok" if finding.works else "FAIL" if finding.is_needed else "no"
             print(f"{mark:5}{finding.subject}: {finding.detail}", flush=True)
             blocked |= finding.is_needed and not finding.works

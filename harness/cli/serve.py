@@ -16,6 +16,7 @@ def serve(
     from harness.errors import UsageError
     from harness.hosts.capabilities import AgentCapabilities
     from harness.hosts.local import local_agent
+    from harness.interpreter import python_module
     from harness.plan.resolve import resolve_device
     from harness.worker.threads import ONE_THREAD
 
@@ -27,16 +28,5 @@ def serve(
     if not os.environ.get("HARNESS_VGPU_TOKEN"):
         os.environ["HARNESS_VGPU_TOKEN"] = token = secrets.token_hex(16)
         print(f"On the client: export HARNESS_VGPU_TOKEN={token}", file=sys.stderr, flush=True)
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "harness.vgpu.server",
-        "--device",
-        device,
-        "--bind",
-        bind,
-        "--port",
-        str(port),
-    ]
+    command = [*python_module("harness.vgpu.server"), "--device", device, "--bind", bind, "--port", str(port)]
     os.execve(sys.executable, command, os.environ | ONE_THREAD)

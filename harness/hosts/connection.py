@@ -1,7 +1,12 @@
 """A controller's end of the stream to an agent, whatever carries it."""
 
-from collections.abc import Sequence
-from typing import IO, TypeVar
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
 
 from harness.channel import Channel
 from harness.errors import HarnessError
@@ -10,15 +15,51 @@ from harness.results.records import Fault
 
 T = TypeVar("T")
 
+ANSWERS = list[Response]
+
+
+class LostAgentError(HarnessError):
+    """The stream has ended or fallen silent, and the agent ends its processes by itself."""
+
 
 class AgentConnection:
-    def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
-        self._channel = Channel(reader, writer, list[Response])
+    def __init__(self, channel: Channel, explain: Callable[[Exception], str]) -> None:
+        self._channel = channel
+        self._explain = explain
+        self._inbox: queue.SimpleQueue[list[Response] | LostAgentError] = queue.SimpleQueue()
+        self._inboxes_to_alarm = [self._inbox]
+        # Reading goes on between requests, so that a silent host is noticed while another one is at work.
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
 
     def ask_all(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
-        try:
+        return self.send(requests)()
+
+    def send(self, requests: Sequence[Request[T]]) -> Callable[[], list[T | Fault]]:
+        """Gives the function that waits for the answers."""
+        with suppress(OSError):  # The reader says why.
             self._channel.send(requests)
-            responses: list[Response] = self._channel.receive()
-        except (EOFError, ConnectionError) as error:
-            raise HarnessError("the harness's agent process has gone; run again with --resume") from error
-        return [answer_to(request, response) for request, response in zip(requests, responses, strict=True)]
+        return lambda: [answer_to(*pair) for pair in zip(requests, self._receive(), strict=True)]
+
+    def fail_with(self, other: "AgentConnection") -> None:
+        """For an agent whose workers would hang without the other's servers."""
+        other._inboxes_to_alarm.append(self._inbox)
+
+    def wait_for_end(self, seconds: float | None = None) -> None:
+        self._reader.join(seconds)
+
+    def _receive(self) -> list[Response]:
+        responses = self._inbox.get()
+        if isinstance(responses, LostAgentError):
+            self._inbox.put(responses)
+            raise responses
+        return responses
+
+    def _read(self) -> None:
+        try:
+            while True:
+                self._inbox.put(self._channel.receive())
+        except (EOFError, OSError, msgspec.DecodeError) as error:
+            lost = LostAgentError(self._explain(error))
+            for inbox in self._inboxes_to_alarm:
+                inbox.put(lost)

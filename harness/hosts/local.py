@@ -5,24 +5,28 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from harness.hosts.connection import AgentConnection
-from harness.protocol import Agent
+from harness.channel import Channel
+from harness.errors import UsageError
+from harness.hosts.connection import ANSWERS, AgentConnection
+from harness.interpreter import python_module
 
 
 @contextmanager
-def local_agent() -> Iterator[Agent]:
+def local_agent() -> Iterator[AgentConnection]:
+    if sys.platform != "linux":
+        raise UsageError("workers run only on Linux; name a Linux machine with --client-host ssh://HOST")
     # In its own session, so that Ctrl-C reaches the controller alone and the agent lives to clean up.
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "harness.agent"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        start_new_session=True,
+        python_module("harness.agent"), stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     )
     assert process.stdin is not None and process.stdout is not None
+    channel = Channel(process.stdout, process.stdin, ANSWERS)
+    connection = AgentConnection(channel, lambda _: "the harness's agent process has gone")
     try:
-        yield AgentConnection(process.stdout, process.stdin)
+        yield connection
     finally:
-        process.stdout.close()
         with suppress(BrokenPipeError):
             process.stdin.close()
         process.wait()
+        connection.wait_for_end()
+        process.stdout.close()

@@ -1,9 +1,10 @@
-"""Where users say how a product is installed: `harness.toml` and `--set`."""
+"""Where users say how products are installed and hosts are used: `harness.toml` and `--set`."""
 
 from pathlib import Path
 
 from harness.errors import UsageError
 from harness.plan.files import read_toml, user_path
+from harness.plan.hosts import SshSettings
 from harness.plan.model import Frozen
 
 DEFAULT_CONFIG = Path("harness.toml")
@@ -11,13 +12,18 @@ DEFAULT_CONFIG = Path("harness.toml")
 ProductVars = dict[str, dict[str, str]]
 
 
-class _ConfigFile(Frozen, frozen=True):
+class Config(Frozen, frozen=True):
     products: dict[str, dict[str, str | int | float]] = {}
+    ssh: dict[str, SshSettings] = {}
+
+
+def read_config(config: str | None) -> Config:
+    path = user_path(config) if config else DEFAULT_CONFIG
+    return read_toml(path, Config) if config or path.exists() else Config()
 
 
 def product_vars(config: str | None, assignments: tuple[str, ...]) -> ProductVars:
-    path = user_path(config) if config else DEFAULT_CONFIG
-    products = read_toml(path, _ConfigFile).products if config or path.exists() else {}
+    products = read_config(config).products
     settings = {product: {name: str(value) for name, value in table.items()} for product, table in products.items()}
     for assignment in assignments:
         product, name, value = parse_assignment(assignment)

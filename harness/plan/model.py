@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 NATIVE = "native"
 
@@ -63,6 +64,9 @@ class Mode(Frozen, frozen=True):
     burst: str = "2s"
     binds_all: bool = False
     proof: Proof = Proof()
+
+    def without_server(self) -> "Mode":
+        return replace(self, server=(), server_env={}, ready=(), stop=(), binds_all=False)
 
 
 class Layer(Frozen, frozen=True):

@@ -24,22 +24,24 @@ def choose_network(
     interface: str | None,
     server: tuple[str, int] | None,
     problem_with: Callable[[Network], str | None],
+    has_server_host: bool = False,
 ) -> Network | None:
     """The first shaper that honours every scenario and works on the machine."""
     served = [scenario for scenario in scenarios if scenario.uses_network]
-    if (server or interface) and not any(scenario.link for scenario in served):
-        raise UsageError("--server and --interface need a scenario with a server; add one, such as cross-az")
+    flag = "--interface" if interface else "--server" if server else "--server-host" if has_server_host else None
+    if flag and not any(scenario.link for scenario in served):
+        raise UsageError(f"{flag} needs a scenario with a remote server; add one, such as cross-az")
     if not served:
         return None
     if interface and interface != "lo" and not server:
         raise UsageError(f"a server that the harness starts is on lo, not {interface}; add --server HOST:PORT")
     # Namespaces cannot reach a server outside them.
-    possible: tuple[Shaper, ...] = ("netem",) if interface else ("relay",) if server else get_args(Shaper)
+    possible: tuple[Shaper, ...] = ("netem",) if interface else ("relay",) if flag else get_args(Shaper)
     if asked and asked not in possible:
-        raise UsageError(f"{'--interface' if interface else '--server'} needs {possible[0]}; leave out --shaper")
+        raise UsageError(f"{flag} needs {possible[0]}; leave out --shaper")
     problems = []
     for network in (Network(shaper, interface, server) for shaper in ((asked,) if asked else possible)):
-        refusals = filter(None, (_refusal(network, scenario) for scenario in served))
+        refusals = filter(None, (_refusal(network, scenario, has_server_host) for scenario in served))
         problem = next(refusals, None) or problem_with(network)
         if problem is None:
             return network
@@ -47,11 +49,12 @@ def choose_network(
     raise UsageError(f"cannot shape the link. {'. '.join(problems)}")
 
 
-def _refusal(network: Network, scenario: Scenario) -> str | None:
+def _refusal(network: Network, scenario: Scenario, has_server_host: bool) -> str | None:
     link = scenario.link or Link()
     if network.shaper == "relay" and link.packet_loss:
         return f"it forwards a TCP stream and cannot lose the packets of {scenario.name}; use netem or tun"
-    if scenario.mode.binds_all and (network.shaper == "relay" or network.interface):
+    # A server host makes that namespace, whatever the shaper.
+    if scenario.mode.binds_all and (network.shaper == "relay" or network.interface) and not has_server_host:
         return (
             f"the server of {scenario.name} listens everywhere, so it is started only in a private namespace; "
             "use netem or tun without --interface"

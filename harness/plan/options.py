@@ -18,7 +18,13 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     pattern: str | None = None
     server: str | None = None
     interface: str | None = None
+    client_host: str | None = None
+    server_host: str | None = None
     rtt: str | None = None
     max_loss: str | None = None
     config: str | None = None
     set: tuple[str, ...] | None = None
+
+    @property
+    def runs_here(self) -> bool:
+        return self.client_host is None and self.server_host is None

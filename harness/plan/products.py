@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import get_args
 
 from msgspec.structs import replace
@@ -26,7 +27,7 @@ class _ProductFile(Frozen, frozen=True):
 
 
 class Product:
-    def __init__(self, name_or_file: str, settings: ProductVars) -> None:
+    def __init__(self, name_or_file: str, settings: ProductVars, runs_here: bool = True) -> None:
         self._path = find_toml(name_or_file, PRODUCTS, "product")
         file = read_toml(self._path, _ProductFile)
         self.name = self._path.stem
@@ -39,7 +40,9 @@ class Product:
             raise unknown(f"setting of {self.name}", name, file.vars or ["(it has none)"])
         for name in file.vars.keys() & (placeholders.MACHINE_NAMES | placeholders.ADDRESS_NAMES):
             raise UsageError(f"{self._path}: the harness fills {{{name}}} itself; give that var another name")
-        self._vars = {name: os.path.expanduser(str(value)) for name, value in (file.vars | chosen).items()}  # noqa: PTH111
+        # On another host, ~ is the home of the user there.
+        expand: Callable[[str], str] = os.path.expanduser if runs_here else str
+        self._vars = {name: expand(str(value)) for name, value in (file.vars | chosen).items()}
 
     def layer(self, mode_name: ModeName, server_runs: bool = False) -> Layer:
         """With `server_runs` the user has started the server, and the worker reaches it as a remote one."""
@@ -51,7 +54,7 @@ class Product:
                 f"{', '.join(self.modes) or 'none, so add an [ngpu], [local] or [remote] table'}"
             )
         if uses_running_server:
-            mode = replace(mode, server=(), server_env={}, ready=(), stop=(), binds_all=False)
+            mode = mode.without_server()
         has_port = uses_running_server or any(
             "{bind_port}" in text for text in (*mode.server, *mode.server_env.values())
         )

@@ -37,7 +37,7 @@ class Capabilities(Protocol):
 
 
 def resolve(options: Options, machine: Capabilities) -> Plan:
-    scenarios = _scenarios(options)
+    scenarios = resolve_scenarios(options)
     device = resolve_device(options.device, machine)
     on_gpu = device != "cpu"
     plan = Plan(
@@ -56,6 +56,7 @@ def resolve(options: Options, machine: Capabilities) -> Plan:
             options.interface,
             None if options.server is None else parse_server(options.server),
             machine.network_problem,
+            options.server_host is not None,
         ),
         seed=SEED,
     )
@@ -72,13 +73,16 @@ def resolve(options: Options, machine: Capabilities) -> Plan:
     return plan
 
 
-def _scenarios(options: Options) -> tuple[Scenario, ...]:
+def resolve_scenarios(options: Options) -> tuple[Scenario, ...]:
     is_sweep = options.rtt is not None
     names = _split(_given(options.vgpu, "builtin"), "--vgpu")
     if len(names) > 1 and not is_sweep:
         raise UsageError("--vgpu takes one product; name the others in --scenarios, like lupine:cross-az")
-    products = Products(names[0], product_vars(options.config, options.set or ()), options.server is not None)
-    items = _split(_given(options.scenarios, NATIVE if is_sweep else DEFAULT_SCENARIOS), "--scenarios")
+    settings = product_vars(options.config, options.set or ())
+    products = Products(names[0], settings, options.server is not None, options.runs_here)
+    # Over a real link, the delays of zones would come on top of its own.
+    usual = NATIVE if is_sweep else "remote" if options.server_host else DEFAULT_SCENARIOS
+    items = _split(_given(options.scenarios, usual), "--scenarios")
     swept = swept_scenarios(_split(options.rtt, "--rtt"), names, products) if is_sweep else []
     native, *named = (named_scenario(item, products) for item in (NATIVE, *items))
     scenarios = as_columns([native, *swept, *named])
@@ -111,7 +115,7 @@ def _workloads(options: Options, scenarios: tuple[Scenario, ...], on_gpu: bool) 
             f"{layer.product} cannot wrap a command, because a program has to import it and use its device; "
             "pass the model as --models file.py:fn, or choose another --vgpu"
         )
-    return (command_workload(options.command, options.pattern),)
+    return (command_workload(options.command, options.pattern, options.runs_here),)
 
 
 def _given(value: str | None, default: str) -> str:

@@ -41,9 +41,10 @@ class Products:
     default: str
     settings: ProductVars
     server_runs: bool
+    runs_here: bool
 
     def layer(self, name: str, mode: ModeName) -> Layer:
-        return Product(name or self.default, self.settings).layer(mode, self.server_runs)
+        return Product(name or self.default, self.settings, self.runs_here).layer(mode, self.server_runs)
 
 
 def named_scenario(item: str, products: Products) -> Scenario:

@@ -24,7 +24,7 @@ def resolve_workloads(items: list[str], dtype: DType | None, on_gpu: bool) -> tu
     return tuple(workloads.values())
 
 
-def command_workload(line: str, pattern: str | None) -> Workload:
+def command_workload(line: str, pattern: str | None, runs_here: bool) -> Workload:
     if not line.strip():
         raise UsageError("--command is empty; give the program to time, in quotes")
     try:
@@ -32,9 +32,9 @@ def command_workload(line: str, pattern: str | None) -> Workload:
             raise UsageError(r"--pattern needs one group, around the number; write it like 'time: ([\d.]+) s'")
     except (re.error, OverflowError) as error:
         raise UsageError(f"--pattern is not a regular expression: {error}; correct it") from error
-    return Workload(
-        "command", None, Command(line, str(Path.cwd()), pattern), "wall_time" if pattern is None else "reported_time"
-    )
+    # On another host it starts where a login does.
+    command = Command(line, str(Path.cwd()) if runs_here else ".", pattern)
+    return Workload("command", None, command, "wall_time" if pattern is None else "reported_time")
 
 
 def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:

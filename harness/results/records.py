@@ -33,6 +33,17 @@ class Machine(Record):
     card: Card | None = None
 
 
+class Hosts(Record):
+    """As the options name them. None is the controller's own machine."""
+
+    client: str | None = None
+    server: str | None = None
+    # On Kubernetes.
+    node: str | None = None
+    # With a server host, which is then the run's machine.
+    client_machine: Machine | None = None
+
+
 class LinkFacts(Record):
     """A link as it was built. No shaper means plain loopback."""
 
@@ -47,6 +58,8 @@ class RttProbe(Record):
     samples: int
     # Since the link was built.
     dropped_packets: int = 0
+    # Of the real link to a server host, without the harness's relays.
+    own_rtt_s: float | None = None
 
 
 class Startup(Record):
@@ -198,6 +211,7 @@ class Header(Record):
     machine: Machine
     # Set when the run ends, so that a lost file is noticed.
     finished_rounds: int | None = None
+    hosts: Hosts | None = None
 
 
 class Run(Struct):

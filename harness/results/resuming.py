@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 from harness.errors import UsageError
 from harness.plan.options import Options
 from harness.redaction import MASK
-from harness.results.records import Header
+from harness.results.records import Header, Hosts
 from harness.results.store import HEADER
 
 
@@ -36,5 +36,11 @@ def require_same_settings(saved: Header, now: Header) -> None:
 
 
 def _settings(header: Header) -> dict[str, object]:
-    machine = header.machine
-    return asdict(header.plan) | {"cpu": machine.cpu, "card": machine.card, "versions": machine.versions}
+    machine, hosts = header.machine, header.hosts or Hosts()
+    client = hosts.client_machine
+    return asdict(header.plan) | {
+        "hosts": (hosts.client, hosts.server, hosts.node),
+        "cpu": (machine.cpu, client and client.cpu),
+        "card": machine.card,
+        "versions": (machine.versions, client and client.versions),
+    }

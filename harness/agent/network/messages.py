@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from harness.plan.model import Link, Network
-from harness.protocol import Request
+from harness.protocol import Crossing, Gate, Request
 from harness.results.records import LinkFacts, RttProbe
 
 
@@ -26,6 +26,8 @@ class Traffic(Struct):
 
 class Try(Request[None]):
     network: Network
+    # Try a private namespace instead of a link.
+    private: bool = False
 
 
 class Build(Request[LinkFacts]):
@@ -34,6 +36,16 @@ class Build(Request[LinkFacts]):
     network: Network
     link: Link | None
     delay_line_core: int | None = None
+    # Loopback must be private, whatever the shaper.
+    private: bool = False
+    # The relay leads on to a server on another host.
+    gate: Gate | None = None
+
+
+class BuildGate(Request[Gate]):
+    crossing: Crossing
+    private: bool
+    core: int | None
 
 
 class Probe(Request[RttProbe]):
@@ -56,4 +68,4 @@ class CountBytes(Request[Traffic | None]):
     pass
 
 
-LinkRequest = Try | Build | Probe | NewRoute | Rest | Hold | CountBytes
+LinkRequest = Try | Build | BuildGate | Probe | NewRoute | Rest | Hold | CountBytes

@@ -5,14 +5,16 @@ from statistics import median
 from msgspec.structs import replace
 
 from harness.agent.network import messages
+from harness.agent.network.gate import GatePath
 from harness.agent.network.interface import InterfacePath
 from harness.agent.network.namespaces import congestion_control
 from harness.agent.network.netem import NetemPath
 from harness.agent.network.paths import Path, PrivatePath
-from harness.agent.network.probe import HandshakeProber, Prober, require_listening
+from harness.agent.network.probe import HandshakeProber, Prober, require_listening, start_echo
 from harness.agent.network.relay import RelayPath
 from harness.agent.network.tun import TunPath
 from harness.plan.model import Link, Network
+from harness.protocol import Gate
 from harness.results.records import LinkFacts, RttProbe
 
 _CALIBRATION_PASSES = 4
@@ -21,14 +23,23 @@ _CLOSE_ENOUGH_S = 15e-6
 _MAX_TRIM_S = 0.0005
 
 
-def build_path(network: Network, link: Link | None, core: int | None = None) -> Path:
+def build_path(network: Network, link: Link | None, core: int | None = None, private: bool = False) -> Path:
     if link is None:
-        return Path() if network.shaper == "relay" or network.interface else PrivatePath()
+        return Path() if (network.shaper == "relay" or network.interface) and not private else PrivatePath()
     if network.interface:
         return InterfacePath(network.interface, network.server)
     if network.shaper == "netem":
         return NetemPath(link)
     return TunPath(link, core) if network.shaper == "tun" else RelayPath(core, network.server)
+
+
+class RealLink:
+    """From this host to the gate on another."""
+
+    def __init__(self, gate: Gate) -> None:
+        self.through_gate = Prober((gate.host, gate.echo_port))
+        # The other kernel answers a handshake, so this leaves the gate out.
+        self.bare = HandshakeProber((gate.host, gate.echo_port))
 
 
 class LinkOwner:
@@ -39,21 +50,31 @@ class LinkOwner:
     _setting: Link | None = None
     # From the relay on to a server that already runs, which the relay's own probe does not cover.
     _onward_rtt_s = 0.0
+    _real_link: RealLink | None = None
 
     def handle(self, request: messages.LinkRequest) -> object:
         match request:
-            case messages.Try(network):
-                self._open(network, Link(), None)
+            case messages.Try(network, private):
+                self._open(messages.Build(network, None if private else Link(), private=private))
                 self._path.rest()
                 return None
-            case messages.Build(network, link, core):
-                self._open(network, link, core)
-                bits_per_s = self._prober.bits_per_s(median(self._prober.rtts()))
+            case messages.Build(network, link):
+                self._open(request)
+                probers = [self._prober, *([self._real_link.through_gate] if self._real_link else [])]
+                rates = [prober.bits_per_s(median(prober.rtts())) for prober in probers]
                 self._path.rest()
-                return LinkFacts(network.shaper if link else None, bits_per_s, congestion_control())
+                slowest = min(filter(None, rates), default=None)
+                return LinkFacts(network.shaper if link else None, slowest, congestion_control())
+            case messages.BuildGate(crossing, private, core):
+                self._path = GatePath(crossing, private, core)
+                return self._path.gate
             case messages.Probe():
                 self._calibrate()
+                if self._real_link:
+                    self._onward_rtt_s = median(self._real_link.through_gate.rtts())
                 probe = self._probe(self._setting)
+                if self._real_link:
+                    probe.own_rtt_s = median(self._real_link.bare.rtts())
                 self._path.rest()
                 return probe
             case messages.NewRoute():
@@ -68,13 +89,16 @@ class LinkOwner:
             case messages.CountBytes():
                 return self._path.traffic()
 
-    def _open(self, network: Network, link: Link | None, core: int | None) -> None:
+    def _open(self, order: messages.Build) -> None:
+        network, link = order.network, order.link
         if network.server:
             require_listening(network.server)
         if network.server and not network.interface:
             self._onward_rtt_s = median(HandshakeProber(network.server).rtts())
-        self._path = path = build_path(network, link, core)
-        self._prober = HandshakeProber(path.server) if isinstance(path, InterfacePath) else Prober(path)
+        if gate := order.gate:
+            self._real_link, network = RealLink(gate), replace(network, server=(gate.host, gate.port))
+        self._path = path = build_path(network, link, order.delay_line_core, order.private)
+        self._prober = HandshakeProber(path.server) if isinstance(path, InterfacePath) else Prober(start_echo(path))
         self._link = self._setting = link
         self._shape()
 

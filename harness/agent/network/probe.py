@@ -16,12 +16,17 @@ _CHUNK_BYTES = 1 << 20
 _HANDSHAKES, _HANDSHAKE_TIMEOUT_S = 15, 10
 
 
+def start_echo(path: Path) -> tuple[str, int]:
+    """For one Prober, at the server's end of the path. Gives its address from the worker's end."""
+    with path.listen() as listener:
+        run_in_child(lambda: _acknowledge(listener))
+        route = path.route_to(listener.getsockname()[1], for_probe=True)
+    return route.connect_host, route.connect_port
+
+
 class Prober:
-    def __init__(self, path: Path) -> None:
-        with path.listen() as listener:
-            run_in_child(lambda: _acknowledge(listener))
-            route = path.route_to(listener.getsockname()[1], for_probe=True)
-        self._socket = socket.create_connection((route.connect_host, route.connect_port))
+    def __init__(self, echo: tuple[str, int]) -> None:
+        self._socket = socket.create_connection(echo)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def rtts(self) -> list[float]:
@@ -32,7 +37,7 @@ class Prober:
             samples.append(self._exchange(0))
         return samples
 
-    def bits_per_s(self, rtt_s: float) -> float | None:
+    def bits_per_s(self, rtt_s: float) -> float:
         """Transfers grow until one is long beside the RTT. Each is acknowledged, so none lingers in a queue."""
         size = 64 << 10
         while (elapsed := self._exchange(size)) < _TRANSFER_S + 4 * rtt_s and size < _MAX_TRANSFER_BYTES:

@@ -15,14 +15,20 @@ _CONNECT_TIMEOUT_S = 10
 
 
 class RelayPath(Path):
-    def __init__(self, core: int | None, server: tuple[str, int] | None) -> None:
-        self._shared = delay_line.Shared.create()
-        self._entrance, self._probe_entrance = self.listen(), self.listen()
+    def __init__(
+        self,
+        core: int | None,
+        server: tuple[str, int] | None,
+        entrances: list[socket.socket] | None = None,
+        only_from: str | None = None,
+    ) -> None:
+        self._shared = shared = delay_line.Shared.create()
+        self._entrances = products, probes = entrances or [self.listen(), self.listen()]
         listeners = {
-            self._entrance.fileno(): lambda: _join(self._entrance, server or (LOOPBACK, self._shared.ports[0])),
-            self._probe_entrance.fileno(): lambda: _join(self._probe_entrance, (LOOPBACK, self._shared.ports[1])),
+            products.fileno(): lambda: _join(products, server or (LOOPBACK, shared.ports[0]), only_from),
+            probes.fileno(): lambda: _join(probes, (LOOPBACK, shared.ports[1]), only_from),
         }
-        run_in_child(lambda: delay_line.run([], listeners, self._shared, core))
+        run_in_child(lambda: delay_line.run([], listeners, shared, core))
 
     def shape(self, link: Link) -> None:
         self._shared.shape(link)
@@ -32,13 +38,14 @@ class RelayPath(Path):
 
     def route_to(self, port: int, for_probe: bool = False) -> Route:
         self._shared.ports[for_probe] = port
-        entrance = self._probe_entrance if for_probe else self._entrance
-        return Route(LOOPBACK, port, LOOPBACK, entrance.getsockname()[1])
+        return Route(LOOPBACK, port, *self._entrances[for_probe].getsockname())
 
 
-def _join(entrance: socket.socket, server: tuple[str, int]) -> list[delay_line.Lane]:
-    worker, _ = entrance.accept()
+def _join(entrance: socket.socket, server: tuple[str, int], only_from: str | None) -> list[delay_line.Lane]:
+    worker, (caller, _) = entrance.accept()
     try:
+        if only_from not in (None, caller):
+            raise PermissionError
         ends = (worker, socket.create_connection(server, _CONNECT_TIMEOUT_S))
     except OSError:
         worker.close()

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from harness.agent.network.messages import Hold
-from harness.agent.process import Process, Responder, python_module
+from harness.agent.process import Process, Responder
+from harness.interpreter import python_module
 from harness.plan.model import Network
 from harness.protocol import Request
 from harness.redaction import secrets_in

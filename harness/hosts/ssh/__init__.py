@@ -1,0 +1,1 @@
+"""An agent on another machine, over SSH. paramiko carries the connection, and OpenSSH reads the user's files."""

@@ -39,6 +39,10 @@ class Agent(Protocol):
         """The agent works on them at the same time."""
         ...
 
+    def ask_in_order(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
+        """One after another, in one exchange. The answers end with the first fault."""
+        ...
+
 
 def ask(agent: Agent, request: Request[T]) -> T | Fault:
     return agent.ask_all([request])[0]
@@ -260,3 +264,8 @@ AgentRequest = (
     | ScenarioRequest
 )
 WorkerRequest = Configure | CheckDevice | CheckWorkload | Load | TakeTurn | GiveEvidence | Unload
+
+
+class Batch(msgspec.Struct):
+    requests: list[AgentRequest]
+    in_order: bool

@@ -7,7 +7,6 @@ import io
 import os
 import select
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Thread
 from typing import Any
@@ -17,7 +16,7 @@ from harness.agent.keeper import end_descendants
 from harness.agent.process import stop_all
 from harness.agent.service import Service
 from harness.channel import GREETING, Channel
-from harness.protocol import AgentRequest
+from harness.protocol import Batch
 
 
 class _Input(io.RawIOBase):
@@ -31,15 +30,15 @@ class _Input(io.RawIOBase):
         return os.readv(0, [buffer]) if select.select([0], [], [], self._silence_s)[0] else 0
 
 
-def _answer(service: Service, batch: list[AgentRequest], channel: Channel) -> None:
-    with ThreadPoolExecutor(max(len(batch), 1)) as pool, suppress(ConnectionError):
-        channel.send(list(pool.map(service.respond, batch)))
+def _answer(service: Service, batch: Batch, channel: Channel) -> None:
+    with suppress(ConnectionError):
+        channel.send(service.respond_to(batch))
 
 
 def main() -> None:
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
     silence_s = float(sys.argv[1]) if sys.argv[1:] else None
-    channel = Channel(io.BufferedReader(_Input(silence_s)), os.fdopen(os.dup(1), "wb"), list[AgentRequest])
+    channel = Channel(io.BufferedReader(_Input(silence_s)), os.fdopen(os.dup(1), "wb"), Batch)
     if silence_s:
         os.write(1, b"\n" + GREETING)
         channel.keep_alive(silence_s)

@@ -3,6 +3,7 @@
 import functools
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import TypeVar
 
@@ -36,7 +37,18 @@ class Service:
         self._card: CardReader | None = None
         self._last_busy = 0.0
 
-    def respond(self, request: protocol.AgentRequest) -> Response:
+    def respond_to(self, batch: protocol.Batch) -> list[Response]:
+        if not batch.in_order:
+            with ThreadPoolExecutor(max(len(batch.requests), 1)) as pool:
+                return list(pool.map(self._respond, batch.requests))
+        responses = []
+        for request in batch.requests:
+            responses.append(self._respond(request))
+            if responses[-1].fault:
+                break
+        return responses
+
+    def _respond(self, request: protocol.AgentRequest) -> Response:
         try:
             return Response(self._handle(request))
         except Exception as error:

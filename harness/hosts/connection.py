@@ -4,13 +4,13 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from harness.channel import Channel
 from harness.errors import HarnessError
-from harness.protocol import Request, Response, answer_to
+from harness.protocol import Batch, Request, Response, answer_to
 from harness.results.records import Fault
 
 T = TypeVar("T")
@@ -35,11 +35,14 @@ class AgentConnection:
     def ask_all(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
         return self.send(requests)()
 
-    def send(self, requests: Sequence[Request[T]]) -> Callable[[], list[T | Fault]]:
+    def ask_in_order(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
+        return self.send(requests, in_order=True)()
+
+    def send(self, requests: Sequence[Request[T]], in_order: bool = False) -> Callable[[], list[T | Fault]]:
         """Gives the function that waits for the answers."""
         with suppress(OSError):  # The reader says why.
-            self._channel.send(requests)
-        return lambda: [answer_to(*pair) for pair in zip(requests, self._receive(), strict=True)]
+            self._channel.send(Batch(cast(Any, requests), in_order))
+        return lambda: [answer_to(*pair) for pair in zip(requests, self._receive(), strict=not in_order)]
 
     def fail_with(self, other: "AgentConnection") -> None:
         """For an agent whose workers would hang without the other's servers."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from harness import protocol
 from harness.hosts.connection import AgentConnection
+from harness.hosts.routing import in_stretches
 from harness.plan.model import Layer, Network
 from harness.protocol import Crossing, Request, ask, require
 from harness.results.records import Evidence, Fault, Startup, Telemetry, Turn
@@ -32,6 +33,20 @@ class TwoHosts:
         if all(isinstance(request, protocol.Start) for request in requests):
             return self._start(requests)
         return [self._ask(request) for request in requests]
+
+    def ask_in_order(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
+        def ask_stretch(stretch: list[Any]) -> list[Any]:
+            if not self._is_split(stretch[0]):
+                return self._server.ask_in_order(stretch)
+            answers = self._client.ask_in_order(stretch)
+            last = {request.scenario: index for index, request in enumerate(stretch[: len(answers)])}
+            for scenario, index in last.items():
+                answers[index] = self._with_server(scenario, answers[index])
+            return answers
+
+        if not all(isinstance(request, protocol.TakeTurn) for request in requests):
+            return in_stretches(requests, id, self.ask_all)
+        return in_stretches(requests, self._is_split, ask_stretch)
 
     def _ask(self, request: Request[Any]) -> Any:
         client, server = self._client, self._server

@@ -36,8 +36,14 @@ class Crew:
         self._cannot_start: dict[str, Fault] = {}
 
     def ask_all(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
+        return self._forgiving(lambda: self._agent.ask_all(requests)) if requests else []
+
+    def ask_in_order(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
+        return self._forgiving(lambda: self._agent.ask_in_order(requests)) if requests else []
+
+    def _forgiving(self, exchange: Callable[[], list[T | Fault]]) -> list[T | Fault]:
         began = self.stopwatch.now()
-        answers = self._agent.ask_all(requests) if requests else []
+        answers = exchange()
         if any(isinstance(answer, Fault) and answer.status == "timeout" for answer in answers):
             self.stopwatch.forgive(self.stopwatch.now() - began)
         return answers

@@ -122,10 +122,15 @@ def test_a_server_that_listens_everywhere_is_open_to_the_workers_host_alone(lab,
 
         assert (len(echoes("cpu")), echoes("laptop")) == (1, [])
 
+        require(agent, protocol.Start("native"))
+        turns = [protocol.TakeTurn(name, 0) for name in ("remote", "remote", "native", "native", "remote")]
+        assert [turn.sent_bytes for turn in agent.ask_in_order(turns)] == [0, 0, None, None, 0]
+
         (server,) = (process for process in harness.processes() if "0.0.0.0" in process.cmdline())
         server.kill()
         wait_until(lambda: isinstance(ask(agent, protocol.GiveEvidence("remote")), Fault), 10)
-        assert ask(agent, protocol.GiveEvidence("remote")).cause.startswith("the server was killed by SIGKILL")
+        _, fault = agent.ask_in_order(turns)
+        assert fault.cause.startswith("the server was killed by SIGKILL")
 
 
 def _echoes(address):

@@ -98,6 +98,11 @@ def mean_interval(values: Sequence[float]) -> float | None:
     return _t_quantile(len(values) - 1) * stdev(values) / math.sqrt(len(values))
 
 
+def round_variance_within(half_width: float) -> float:
+    """The variance of one round's ratio at which the fewest rounds give that half-width."""
+    return MIN_ROUNDS * (half_width / _t_quantile(MIN_ROUNDS - 1)) ** 2
+
+
 def holm_rejections(p_values: Mapping[str, float]) -> list[str]:
     """The names that differ, with ERROR_RATE for the whole family."""
     rejected: list[str] = []

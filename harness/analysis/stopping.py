@@ -1,10 +1,13 @@
 """Which cells need more rounds."""
 
 import math
+from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from harness.analysis.history import History
-from harness.analysis.intervals import MIN_ROUNDS
+from harness.analysis.intervals import MIN_ROUNDS, round_variance_within
 from harness.analysis.losses import ratio_to_native
 from harness.analysis.proofs import Verdict, judge_row
 from harness.plan.model import NATIVE, Scenario, Workload
@@ -12,6 +15,9 @@ from harness.results.records import Run
 
 # One probe on a busy machine, or one pair of native runs, can mislead. Such a cell gets more rounds to clear itself.
 _ROUNDS_TO_CLEAR = {"off-target": 3, "wrong-output": 2}
+# Of the variance that a round may have. The rest is for what differs between processes.
+_TURNS_PART = 0.2
+_FINEST_TARGET = 1e-6
 
 
 class Need(NamedTuple):
@@ -21,6 +27,8 @@ class Need(NamedTuple):
     scenarios: list[Scenario]
     half_width: float
     rounds: int
+    # For each cell in a round. With these, noise between turns leaves room to reach the target in five rounds.
+    turns_wanted: float
 
 
 def needs(run: Run) -> list[Need]:
@@ -38,10 +46,21 @@ def _need(history: History, workload: Workload) -> Need | None:
         return None
     fewest = min(rounds[scenario.name] for scenario in live)
     if len(history.plan.scenarios) == 1:
-        return Need(workload, live, math.inf, fewest) if fewest < MIN_ROUNDS else None
+        return Need(workload, live, math.inf, fewest, 0) if fewest < MIN_ROUNDS else None
     ratios = [ratio_to_native(history, workload.name, scenario.name) for scenario in live[1:]]
     widest = max((ratio.loss().half_width if ratio else math.inf for ratio in ratios), default=0.0)
-    return Need(workload, live, widest, fewest) if widest > history.plan.ci_width else None
+    if widest <= history.plan.ci_width:
+        return None
+    native, *others = (_turn_variance(history, workload.name, scenario.name) for scenario in live)
+    allowed = _TURNS_PART * round_variance_within(max(history.plan.ci_width, _FINEST_TARGET))
+    return Need(workload, live, widest, fewest, (native + max(others)) / allowed)
+
+
+def _turn_variance(history: History, workload: str, scenario: str) -> float:
+    """Relative, between the turns of one process."""
+    rounds = [visit.turns for visit in history.visits(workload, scenario).values() if len(visit.turns) > 1]
+    means = [np.array([sum(turn.step_ns) / len(turn.step_ns) for turn in turns]) for turns in rounds]
+    return fmean(np.var(each / each.mean(), ddof=1) for each in means) if means else 0.0
 
 
 def _is_live(verdict: Verdict, rounds: int) -> bool:

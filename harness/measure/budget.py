@@ -1,12 +1,14 @@
-"""How long turns are, and which rows fit in the time that is left."""
+"""Which rows fit in the time that is left, and how long their cells take turns for."""
 
+import math
 from dataclasses import dataclass, field
 
 from harness.analysis.intervals import MIN_ROUNDS
 from harness.analysis.stopping import Need
 
-_FIRST_TURN_S = 0.04
-_MIN_TURN_S, _MAX_TURN_S = 0.015, 0.25
+# A cell's turns in one round, all together.
+_FIRST_SHARE_S = 0.2
+_MIN_SHARE_S, _MAX_SHARE_S = 0.06, 1.5
 # Rounds vary, and the run should end inside its budget.
 _MARGIN = 1.05
 # Whichever row comes first also pays for the libraries that load on first use.
@@ -19,11 +21,19 @@ _SPARE = 1.08
 class RowCost:
     """What a row took, without what is done only once a run."""
 
-    short_turns: int = 0
+    # Cells that took short turns, whose number the budget sets.
+    cells: int = 0
+    turns: int = 0
+    turns_s: float = 0.0
     other_s: float = 0.0
 
-    def seconds(self, turn_s: float) -> float:
-        return self.other_s + self.short_turns * turn_s
+    @property
+    def turn_s(self) -> float:
+        return self.turns_s / self.turns if self.turns else 0.0
+
+    def seconds(self, share_s: float) -> float:
+        # Turns come in twos, so a share is overrun by one on average.
+        return self.other_s + self.cells * max(share_s + self.turn_s, 2 * self.turn_s)
 
 
 @dataclass
@@ -33,32 +43,32 @@ class Budget:
     startup_s: float = 0.0
     rows: dict[str, RowCost] = field(default_factory=dict)
 
-    def next_round(self, needs: list[Need], elapsed_s: float) -> tuple[list[Need], float]:
-        """The rows to measure, and the length of a turn. Every cell gets one round regardless."""
+    def next_round(self, needs: list[Need], elapsed_s: float) -> dict[str, float]:
+        """The rows to measure, with the share of each of their cells. Every cell gets one round regardless."""
         left_s = (self.total_s - elapsed_s) / _MARGIN
         if any(need.workload.name not in self.rows for need in needs):
-            return [need for need in needs if need.rounds == 0 or left_s > self.startup_s], _FIRST_TURN_S
-        turn_s = self._turn_length(needs, left_s)
-        left_s -= self.startup_s * (
-            _STARTUP_MARGIN if needs and min(need.rounds for need in needs) >= MIN_ROUNDS else 1
-        )
-        chosen = []
-        for need in needs:
-            cost_s = self.rows[need.workload.name].seconds(turn_s)
+            return {need.workload.name: _FIRST_SHARE_S for need in needs if need.rounds == 0 or left_s > self.startup_s}
+        rounds_owed = MIN_ROUNDS - min((need.rounds for need in needs), default=0)
+        shares = self._shares(needs, left_s, rounds_owed)
+        left_s -= self.startup_s * (1 if rounds_owed > 0 else _STARTUP_MARGIN)
+        chosen = {}
+        for need, share_s in zip(needs, shares, strict=True):
+            cost_s = self.rows[need.workload.name].seconds(share_s)
             if need.rounds == 0 or cost_s <= left_s:
-                chosen.append(need)
+                chosen[need.workload.name] = share_s
                 left_s -= cost_s
-        return chosen, turn_s
+        return chosen
 
-    def _turn_length(self, needs: list[Need], left_s: float) -> float:
-        """Longer turns average out a process's steps, and more rounds average out processes: give each half."""
+    def _shares(self, needs: list[Need], left_s: float, rounds_owed: int) -> list[float]:
+        """More turns average out the host's noise, and more rounds average out processes: give each half."""
         costs = [self.rows[need.workload.name] for need in needs]
-        turns = max(sum(cost.short_turns for cost in costs), 1)
         overhead_s = self.startup_s + sum(cost.other_s for cost in costs)
-        rounds_owed = max(MIN_ROUNDS - min((need.rounds for need in needs), default=0), 1)
-        affordable_s = left_s / (rounds_owed * _SPARE) - overhead_s
-        usual_s = min(overhead_s / turns, _MAX_TURN_S)
-        # Once intervals exist, a last round takes the widest rows at full length, and not every row in haste.
-        if all(need.rounds >= MIN_ROUNDS for need in needs):
-            return max(usual_s, _MIN_TURN_S)
-        return max(min(usual_s, affordable_s / turns), _MIN_TURN_S)
+        overrun_s = sum(cost.cells * cost.turn_s for cost in costs)
+        # The rounds that fit are stretched to fill the time, since a start-up for a few rows buys little.
+        rounds = max(rounds_owed, round(left_s / (2 * overhead_s or 1)), 1)
+        spare = _SPARE if rounds_owed > 0 else 1 + (_STARTUP_MARGIN - 1) * self.startup_s / max(left_s, 1)
+        turns_s = min(left_s / (rounds * spare) - overhead_s - overrun_s, 2 * overhead_s)
+        enough = [max(need.turns_wanted * cost.turn_s, _MIN_SHARE_S) for need, cost in zip(needs, costs, strict=True)]
+        # Shares that go as the square root give the least variance in all.
+        scale = turns_s / (sum(cost.cells * math.sqrt(own) for cost, own in zip(costs, enough, strict=True)) or 1)
+        return [max(min(scale * math.sqrt(own), own, _MAX_SHARE_S), _MIN_SHARE_S) for own in enough]

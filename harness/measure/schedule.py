@@ -45,25 +45,26 @@ class Schedule:
 
     def complete(self) -> None:
         while True:
-            rows, turn_s = self._budget.next_round(needs(self._run), self._stopwatch.elapsed_s())
-            if not rows:
+            wanting = {need.workload.name: need for need in needs(self._run)}
+            shares = self._budget.next_round(list(wanting.values()), self._stopwatch.elapsed_s())
+            if not shares:
                 return
-            self._measure_round(sorted(rows, key=lambda need: self._plan.workloads.index(need.workload)), turn_s)
+            self._measure_round([wanting[each.name] for each in self._plan.workloads if each.name in shares], shares)
 
-    def _measure_round(self, rows: list[Need], turn_s: float) -> None:
+    def _measure_round(self, rows: list[Need], shares: dict[str, float]) -> None:
         history = History(self._run)
         measured = Round(len(self._run.rounds) + 1, idle_card=require(self._agent, protocol.ReadIdleCard()))
         measured.planned = {need.workload.name: [scenario.name for scenario in need.scenarios] for need in rows}
         crew = Crew(self._agent, measured, self._open_links, self._stopwatch)
         scenarios = [each for each in self._plan.scenarios if any(each in need.scenarios for need in rows)]
         self._report(measured, "starting")
-        crew.prepare_links(scenarios)
         costs = {need.workload.name: RowCost() for need in rows}
         for group in _groups(self._plan, scenarios, measured.number):
+            crew.prepare_links(group)
             for need in rows:
                 if present := [scenario for scenario in group if scenario in need.scenarios]:
                     self._report(measured, need.workload.name)
-                    agenda = _agenda(history, measured, need.workload, present, turn_s)
+                    agenda = _agenda(history, measured, need.workload, present, shares[need.workload.name])
                     self._save(measured, self._visit(crew, need.workload, present, agenda, costs[need.workload.name]))
             crew.stop(scenario.name for scenario in group)
             for scenario in group:
@@ -75,12 +76,8 @@ class Schedule:
         self, crew: Crew, workload: Workload, scenarios: list[Scenario], agenda: Agenda, cost: RowCost
     ) -> list[Visit]:
         def sit(together: list[Scenario]) -> list[Visit]:
-            began, startup_before = self._stopwatch.elapsed_s(), crew.startup_s
-            sitting = Sitting(crew, workload, together, agenda)
+            sitting = Sitting(crew, workload, together, agenda, cost)
             sitting.run(self._generator)
-            spent_s = self._stopwatch.elapsed_s() - began - (crew.startup_s - startup_before) - sitting.once_only_s
-            cost.short_turns += sitting.short_turns
-            cost.other_s += spent_s - sitting.short_turns * agenda.turn_s
             return list(sitting.visits.values())
 
         earlier = (visit for measured in self._run.rounds for visit in measured.visits)
@@ -122,14 +119,14 @@ def _groups(plan: Plan, scenarios: list[Scenario], round_number: int) -> list[li
     """Scenarios that are up together. One that runs alone follows native in odd rounds and leads in even ones."""
     shared = [scenario for scenario in scenarios if not plan.runs_alone(scenario)]
     groups = [shared, *([scenario] for scenario in scenarios if plan.runs_alone(scenario))]
-    return groups if round_number % 2 else groups[::-1]
+    return [group for group in (groups if round_number % 2 else groups[::-1]) if group]
 
 
-def _agenda(history: History, measured: Round, workload: Workload, scenarios: list[Scenario], turn_s: float) -> Agenda:
+def _agenda(history: History, measured: Round, workload: Workload, scenarios: list[Scenario], share_s: float) -> Agenda:
     names = {scenario.name for scenario in scenarios}
     latest = {visit.scenario: visit for visit in measured.visits}
     return Agenda(
-        turn_s=turn_s,
+        share_s=share_s,
         first_visits=set() if history.has_whole_row(workload.name) else names,
         # After a fault the worker is a new one.
         untested_workers={name for name in names if name not in latest or latest[name].fault},

@@ -10,20 +10,18 @@ from typing import TypeVar
 
 from harness import protocol
 from harness.analysis.history import step_ns
+from harness.measure.budget import RowCost
 from harness.measure.crew import Crew
+from harness.measure.turns import balanced_order, short_turns
 from harness.plan.model import NATIVE, Command, Scenario, Workload
 from harness.protocol import Request
 from harness.results.records import Fault, Visit
 
 T = TypeVar("T")
 
-_PASSES = 4
 _REHEARSALS_S = (0, 0.01, 0.02, 0.03, 0.05, 0.08)
 _MAX_REHEARSAL_S = 1.5
-# Another worker has just had the core and the device. One untimed step brings the caches back, unless a step is so
-# long that they make no difference.
-_ONE_STEP_S = 1e-9
-_LONG_STEP_S = 0.1
+_MIN_BLOCK_S = 0.5
 _HELD_STEPS, _MIN_HELD_S = 4, 0.03
 # Holding a server for four times as long would run into programs' own time-outs.
 _LONG_COMMAND_S = 5
@@ -31,34 +29,31 @@ _LONG_COMMAND_S = 5
 
 @dataclass(frozen=True)
 class Agenda:
-    turn_s: float
+    # The time for each cell's turns.
+    share_s: float
     # Scenarios whose cell is new, and gets the checks that are made once a run.
     first_visits: set[str]
     # Scenarios whose worker has yet to show that its steps wait for the server.
     untested_workers: set[str]
 
 
-def balanced_order(names: list[str], passes: int, generator: random.Random) -> Iterator[str]:
-    """Each shuffle is followed by its reverse, so that a steady drift weighs on every scenario alike."""
-    for _ in range(passes // 2):
-        order = generator.sample(names, len(names))
-        yield from (*order, *reversed(order))
-
-
 class Sitting:
-    def __init__(self, crew: Crew, workload: Workload, scenarios: list[Scenario], agenda: Agenda) -> None:
+    def __init__(
+        self, crew: Crew, workload: Workload, scenarios: list[Scenario], agenda: Agenda, cost: RowCost
+    ) -> None:
         self.visits = {scenario.name: Visit(workload.name, scenario.name) for scenario in scenarios}
-        self.short_turns = 0
-        self.once_only_s = 0.0
         self._crew = crew
         self._workload = workload
         self._scenarios = {scenario.name: scenario for scenario in scenarios}
         self._agenda = agenda
+        self._cost = cost
         self._is_command = isinstance(workload.source, Command)
 
     def run(self, generator: random.Random) -> None:
+        """Adds what it takes to the row's cost."""
         for name, fault in self._crew.start(list(self.visits)).items():
             self.visits[name].fault = fault
+        began = self._crew.stopwatch.elapsed_s()
         self._load()
         for name in self._alive(self._agenda.first_visits):
             if not (self._is_command or self._scenarios[name].swept):
@@ -69,6 +64,7 @@ class Sitting:
         for name, evidence in self._ask_together(protocol.GiveEvidence).items():
             self.visits[name].evidence = evidence
         self._ask_together(protocol.Unload)
+        self._cost.other_s += self._crew.stopwatch.elapsed_s() - began
 
     def _load(self) -> None:
         for name, loaded in self._ask_together(lambda name: protocol.Load(name, self._workload)).items():
@@ -92,24 +88,39 @@ class Sitting:
             self.visits[NATIVE].repeated_outputs = again.outputs
 
     def _take_turns(self, generator: random.Random) -> None:
-        names, turn_s = self._alive(), self._agenda.turn_s
+        names, share_s = self._alive(), self._agenda.share_s
         layer = self._scenarios[names[0]].layer if names else None
         if self._is_command:
-            for name in generator.sample(names, len(names)):
-                self._take_turn(protocol.TakeTurn(name, 0))
+            self._take([protocol.TakeTurn(name, 0) for name in generator.sample(names, len(names))])
         elif layer and layer.mode.exclusive:
             # A limiter refills between short turns. Spend its burst, then time one long block.
-            self._take_turn(protocol.TakeTurn(names[0], max(layer.burst_s, _PASSES * turn_s), layer.burst_s))
+            self._take([protocol.TakeTurn(names[0], max(layer.burst_s, _MIN_BLOCK_S), layer.burst_s)])
         elif names:
-            step_s = {name: visit.loaded.step_s for name, visit in self.visits.items() if visit.loaded}
-            turns_are_long = max(step_s.values()) > _LONG_STEP_S or self._workload.statistic == "p90"
-            for name in balanced_order(names, _PASSES // 2 if turns_are_long else _PASSES, generator):
-                self._take_turn(protocol.TakeTurn(name, turn_s, _ONE_STEP_S if step_s[name] < _LONG_STEP_S else 0.0))
-                self.short_turns += step_s[name] < turn_s
+            self._take_short_turns(share_s * len(names), generator)
 
-    def _take_turn(self, request: protocol.TakeTurn) -> None:
-        if turn := self._ask(request.scenario, request):
-            self.visits[request.scenario].turns.append(turn)
+    def _take_short_turns(self, seconds: float, generator: random.Random) -> None:
+        turns = short_turns({name: visit.loaded.step_s for name, visit in self.visits.items() if visit.loaded})
+        stopwatch, cells = self._crew.stopwatch, len(self._alive())
+        began = stopwatch.elapsed_s()
+        while names := self._alive():
+            self._take([turns[name] for name in balanced_order(names, generator)])
+            if stopwatch.elapsed_s() - began >= seconds:
+                break
+        spent_s = stopwatch.elapsed_s() - began
+        self._cost.cells += cells
+        self._cost.turns += sum(len(visit.turns) for visit in self.visits.values())
+        self._cost.turns_s += spent_s
+        self._cost.other_s -= spent_s
+
+    def _take(self, turns: list[protocol.TakeTurn]) -> None:
+        while turns := [turn for turn in turns if self.visits[turn.scenario].fault is None]:
+            answers = self._crew.ask_in_order(turns)
+            for turn, answer in zip(turns, answers, strict=False):
+                if isinstance(answer, Fault):
+                    self._drop(turn.scenario, answer)
+                else:
+                    self.visits[turn.scenario].turns.append(answer)
+            turns = turns[len(answers) :]
 
     def _test_causes(self) -> None:
         # A command is a new process every time, and slow: once is all that it gets.
@@ -130,19 +141,22 @@ class Sitting:
         return self._ask_together(lambda _: request, [name]).get(name)
 
     def _ask_together(self, request: Callable[[str], Request[T]], among: list[str] | None = None) -> dict[str, T]:
-        """A scenario that faults is out of this sitting, and starts afresh for the next."""
         names, answers = self._alive(among), {}
         replies: list[T | Fault] = self._crew.ask_all([request(name) for name in names])
         for name, answer in zip(names, replies, strict=True):
             if isinstance(answer, Fault):
-                self.visits[name].fault = answer
-                self._crew.stop([name])
+                self._drop(name, answer)
             else:
                 answers[name] = answer
         return answers
+
+    def _drop(self, name: str, fault: Fault) -> None:
+        """A scenario that faults is out of this sitting, and starts afresh for the next."""
+        self.visits[name].fault = fault
+        self._crew.stop([name])
 
     @contextmanager
     def _once_only(self) -> Iterator[None]:
         began = self._crew.stopwatch.elapsed_s()
         yield
-        self.once_only_s += self._crew.stopwatch.elapsed_s() - began
+        self._cost.other_s -= self._crew.stopwatch.elapsed_s() - began

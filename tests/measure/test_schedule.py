@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import protocol
-from harness.measure.sitting import balanced_order
+from harness.measure.turns import balanced_order
 from harness.plan.model import Mode
 from harness.results.records import Fault
 from tests.support.simulation import Noise, SimulatedAgent, complete, empty_run
@@ -18,9 +18,9 @@ def rounds_of(summary):
 
 @given(st.integers(1, 8), st.integers())
 def test_every_scenario_has_the_same_mean_place_in_the_order(count, seed):
-    order = list(balanced_order(list(range(count)), 4, random.Random(seed)))
+    order = balanced_order(list(range(count)), random.Random(seed))
     places = {statistics.mean(at for at, name in enumerate(order) if name == own) for own in range(count)}
-    assert (len(order), len(places)) == (4 * count, 1)
+    assert (len(order), len(places)) == (2 * count, 1)
 
 
 @pytest.mark.parametrize("budget_s", [120, 300, 900])
@@ -52,6 +52,30 @@ def test_time_goes_to_the_widest_row():
     rounds = rounds_of(complete(empty_run(), OneNoisyModel(Noise(), 0)))
     assert rounds.pop("model3") > 10
     assert set(rounds.values()) == {5}
+
+
+def test_turns_go_to_the_row_whose_turns_are_noisy():
+    class OneUnsteadyModel(SimulatedAgent):
+        def answer(self, request):
+            if isinstance(request, protocol.Load):
+                self._noise.turn_spread = 0.2 if request.workload.name == "model4" else 0.001
+            return super().answer(request)
+
+    run = empty_run(models=["model4", "model7"])
+    complete(run, OneUnsteadyModel(Noise(), 0))
+    turns = {visit.workload: len(visit.turns) for visit in run.rounds[2].visits}
+    assert turns["model4"] > 10 * turns["model7"]
+
+
+def test_a_fault_in_one_scenarios_turn_costs_the_other_none_of_its_own():
+    class FailsInATurn(SimulatedAgent):
+        def answer(self, request):
+            is_turn = isinstance(request, protocol.TakeTurn) and request.scenario == "product"
+            return Fault("failed", "crashed") if is_turn else super().answer(request)
+
+    run = empty_run(models=["model4"], time_budget_s=1)
+    assert [cell.status for cell in complete(run, FailsInATurn(Noise(), 0)).cells] == ["ok", "failed"]
+    assert len(run.rounds[0].visits[0].turns) % 2 == 0
 
 
 def test_a_hang_does_not_use_up_the_other_cells_time():

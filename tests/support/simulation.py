@@ -10,7 +10,7 @@ from harness.measure.crew import Stopwatch
 from harness.measure.schedule import Schedule
 from harness.plan.model import Layer, Mode, Plan, Proof, Scenario, Workload
 from harness.plan.options import Options
-from harness.results.records import FORMAT_VERSION, Evidence, Header, Loaded, Machine, Run, Startup, Turn
+from harness.results.records import FORMAT_VERSION, Evidence, Fault, Header, Loaded, Machine, Run, Startup, Turn
 
 # Near the suite's on an H200.
 STEP_MS = (1.2, 11.0, 2.0, 0.6, 5.0, 7.0, 4.0, 4.5, 7.5, 12.0, 2.5)
@@ -26,6 +26,8 @@ class Noise:
     # The share of a process's variance that all its models have in common.
     correlation: float = 0.5
     drift: float = 0.0
+    # Standard deviation of one turn's speed, as on a shared host.
+    turn_spread: float = 0.0
     stalls_per_s: float = 0.0
     stall_s: float = 0.02
 
@@ -49,6 +51,14 @@ class SimulatedAgent:
         self.now = max(ends)
         return answers
 
+    def ask_in_order(self, requests):
+        answers = []
+        for request in requests:
+            answers += self.ask_all([request])
+            if isinstance(answers[-1], Fault):
+                break
+        return answers
+
     def answer(self, request):
         kind, noise = type(request), self._noise
         if kind is protocol.TakeTurn:
@@ -70,6 +80,7 @@ class SimulatedAgent:
         noise = self._noise
         slow_swing, quick_swing = math.sin(self.now / 40 + self._phase), math.sin(self.now / 1.3 + self._phase)
         step_s = self._step_s[request.scenario] * (1 + noise.drift * (slow_swing + quick_swing / 3))
+        step_s *= math.exp(self._random.gauss(0, noise.turn_spread))
         self.now += max(request.warm_up_s, step_s) if request.warm_up_s else 0
         steps, elapsed_s = [], 0.0
         while elapsed_s < request.seconds or not steps:

@@ -1,28 +1,33 @@
-"""The summary: all that a report sees of a run."""
+"""The summary: all that reports, merging and the gate see of a run, or of another tool's results."""
 
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from harness.analysis.intervals import Loss
+from harness.analysis.intervals import Loss, Ratio
 from harness.analysis.latency import Line, Reach, Shape
 from harness.analysis.proofs import Status
-from harness.plan.model import NATIVE
+from harness.plan.model import NATIVE, Link
 from harness.results.records import Machine, Telemetry
+
+HARNESS = "harness"
 
 
 class Times(Struct):
-    rounds: int
-    steps: int
+    """Another tool gives only the first."""
+
     time_ms: float
-    p50_ms: float
-    p90_ms: float
-    p99_ms: float
-    startup_s: float | None
-    load_s: float | None
-    first_step_s: float | None
-    sent_bytes_per_step: float | None
-    received_bytes_per_step: float | None
+    rounds: int | None = None
+    steps: int | None = None
+    p50_ms: float | None = None
+    p90_ms: float | None = None
+    p99_ms: float | None = None
+    startup_s: float | None = None
+    load_s: float | None = None
+    first_step_s: float | None = None
+    sent_bytes_per_step: float | None = None
+    received_bytes_per_step: float | None = None
 
 
 class Cell(Struct):
@@ -30,16 +35,29 @@ class Cell(Struct):
     scenario: str
     status: Status
     metric: str
-    statistic: str
+    statistic: str | None
     dtype: str | None
+    # Why it has no time, or no loss.
     cause: str | None = None
     # Relative to the run folder.
     log: str | None = None
-    # Only a cell that is ok has figures.
+    # Only a cell that is ok or unverified has figures.
     times: Times | None = None
     loss: Loss | None = None
     short_of_target: bool = False
     telemetry: Telemetry | None = None
+    rtt_ms: float | None = None
+    added_rtt_ms: float | None = None
+    # Step times, by percentile.
+    percentiles_ms: dict[int, float] = {}
+    # What its proofs saw, by proof.
+    evidence: dict[str, str] = {}
+    # What its name leaves open and a comparison must share, such as a batch size.
+    variant: str | None = None
+    # Its place in Summary.sources.
+    source: int = 0
+    # The loss with its errors, from which averages and changes get their intervals.
+    ratio: Ratio | None = None
 
 
 class Average(Struct):
@@ -52,9 +70,11 @@ class Column(Struct):
     scenario: str
     label: str
     loss_label: str
-    product: str | None
-    averages: list[Average]
-    swept: bool
+    product: str | None = None
+    averages: list[Average] = []
+    swept: bool = False
+    # As it was asked for. The rest is as it was measured.
+    link: Link | None = None
     shaper: str | None = None
     bits_per_s: float | None = None
     rtt_ms: float | None = None
@@ -91,34 +111,73 @@ class Caution(Struct):
     text: str
 
 
+class Source(Struct):
+    """A run, or a file from another tool."""
+
+    path: str
+    # The same from every working directory.
+    name: str
+    tool: str
+    device: str | None = None
+    # The card, or the CPU where none was used.
+    hardware: str | None = None
+    versions: dict[str, str] = {}
+    started: str | None = None
+    finished: bool = True
+    # Only a run has the rest, and a command chooses the first two for itself.
+    size: str | None = None
+    grad_mode: str | None = None
+    # Where one was asked for, in place of each model's own.
+    dtype: str | None = None
+    machine: Machine | None = None
+    command: str | None = None
+    rounds: int = 0
+    elapsed_s: float = 0.0
+    ci_width_pct: float | None = None
+
+
 class Summary(Struct):
-    # Name and description.
-    products: dict[str, str]
-    device: str
-    # A command chooses these for itself.
-    size: str | None
-    grad_mode: str | None
-    machine: Machine
-    started: str
-    command: str
-    finished: bool
-    rounds: int
-    elapsed_s: float
-    ci_width_pct: float
+    sources: list[Source]
     workloads: list[str]
     # Native comes first.
     columns: list[Column]
+    # Row by row. A source may lack another's scenario, and then has no cell for it.
     cells: list[Cell]
-    cautions: list[Caution]
+    # Name and description.
+    products: dict[str, str] = {}
+    # The rows that no average takes, such as a percentile among means, each with its caption.
+    set_apart: dict[str, str] = {}
+    cautions: list[Caution] = []
+    # Whether the scenarios took turns. A table does not say.
+    interleaved: bool | None = None
     # Of a sweep.
-    max_loss_pct: float | None
-    fits: list[Fit]
+    max_loss_pct: float | None = None
+    fits: list[Fit] = []
 
     @property
     def averaged_workloads(self) -> list[str]:
-        """A percentile is not averaged with means."""
-        return [cell.workload for cell in self.cells if cell.scenario == NATIVE and cell.statistic == "mean"]
+        return [name for name in self.workloads if name not in self.set_apart]
 
     @property
     def all_ok(self) -> bool:
         return all(cell.status == "ok" for cell in self.cells)
+
+    @property
+    def finished(self) -> bool:
+        return all(source.finished for source in self.sources)
+
+    @property
+    def rounds(self) -> int:
+        return max(source.rounds for source in self.sources)
+
+    @property
+    def has_native(self) -> bool:
+        """A file that holds one scenario has none until it is set beside the others."""
+        return self.columns[0].scenario == NATIVE
+
+    def log_path(self, cell: Cell) -> str | None:
+        return cell.log and str(Path(self.sources[cell.source].path, cell.log))
+
+    def cells_by_name(self) -> dict[tuple[str, str], Cell]:
+        """By workload and scenario."""
+        return {(cell.workload, cell.scenario): cell for cell in self.cells}

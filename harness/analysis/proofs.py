@@ -11,7 +11,9 @@ from harness.analysis.outputs import Reference
 from harness.plan.model import NATIVE, Link, Scenario
 from harness.results.records import RttProbe, Visit
 
-Status = Literal["ok", "failed", "timeout", "wrong-output", "bypassed", "off-target", "unsupported", "pending"]
+Status = Literal[
+    "ok", "failed", "timeout", "wrong-output", "bypassed", "off-target", "unsupported", "pending", "unverified"
+]
 
 _RTT_TOLERANCE_S, _RTT_TOLERANCE = 0.0001, 0.1
 

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from harness.cli.check import check
 from harness.cli.compare import compare
 from harness.cli.doctor import doctor
 from harness.cli.listing import list_known
@@ -22,6 +23,7 @@ app = typer.Typer(
 app.command()(compare)
 app.command()(sweep)
 app.command()(report)
+app.command()(check)
 app.command()(doctor)
 app.command("list")(list_known)
 app.command()(serve)

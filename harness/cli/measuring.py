@@ -13,10 +13,10 @@ _INTERRUPTED = 130
 
 def measure_and_print(flags: dict[str, Any]) -> None:
     from harness.analysis.summary import summarise
-    from harness.cli.progress import progress_display
     from harness.comparison import open_comparison
     from harness.plan.options import Options
-    from harness.report.formats import renderer
+    from harness.progress import progress_display
+    from harness.report.formats import renderer, unshown_warnings
 
     render = renderer(flags["output_format"])
     given: dict[str, Any] = flags | {"set": tuple(flags["assignments"] or ()) or None}
@@ -32,12 +32,12 @@ def measure_and_print(flags: dict[str, Any]) -> None:
             # A second Ctrl-C must not cut the clean-up or the table short.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             interrupted = True
-    summary = summarise(comparison.run)
-    print(render(summary, folder), end="", flush=True)
+    summary = summarise(comparison.run, folder)
+    print(render(summary), end="", flush=True)
     if interrupted:
         print(f"Interrupted. To finish: harness compare --resume --run-dir {shlex.quote(str(folder))}", file=sys.stderr)
         raise typer.Exit(_INTERRUPTED)
-    for caution in summary.cautions if flags["output_format"] != "md" else ():
-        print(f"Warning: {caution.text}", file=sys.stderr)
+    for warning in unshown_warnings(summary, flags["output_format"]):
+        print(f"Warning: {warning}", file=sys.stderr)
     print(f"Saved in {folder}", file=sys.stderr)
     raise typer.Exit(0 if summary.all_ok else 1)

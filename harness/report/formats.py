@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from pathlib import Path
 
 import msgspec
 
@@ -8,18 +7,49 @@ from harness.plan.files import unknown
 from harness.report.markdown import render_markdown
 from harness.report.spreadsheet import render_csv
 
-# Takes a summary and its run's folder, where the logs are.
-Renderer = Callable[[Summary, Path], str]
+Renderer = Callable[[Summary], str]
+
+_FACTS_OF_A_RUN = (
+    "device",
+    "size",
+    "grad_mode",
+    "machine",
+    "started",
+    "command",
+    "rounds",
+    "elapsed_s",
+    "ci_width_pct",
+)
 
 
-def _render_json(summary: Summary, folder: Path) -> str:
-    return msgspec.json.format(msgspec.json.encode(summary)).decode() + "\n"
+def _render_json(summary: Summary) -> str:
+    document = msgspec.to_builtins(summary)
+    for cell in document["cells"]:
+        del cell["ratio"]
+    # What all sources agree on also stands at the top, where a single run's facts are looked for.
+    first, *others = document["sources"]
+    shared = {
+        name: first[name] if all(each[name] == first[name] for each in others) else None for name in _FACTS_OF_A_RUN
+    }
+    return msgspec.json.format(msgspec.json.encode(shared | {"finished": summary.finished} | document)).decode() + "\n"
 
 
-_RENDERERS: dict[str, Renderer] = {"md": render_markdown, "csv": render_csv, "json": _render_json}
+def _render_page(summary: Summary) -> str:
+    # It brings matplotlib, which takes longer to load than the other formats take in all.
+    from harness.report.page import render_page
+
+    return render_page(summary)
+
+
+FORMATS: dict[str, Renderer] = {"md": render_markdown, "csv": render_csv, "json": _render_json, "html": _render_page}
 
 
 def renderer(name: str) -> Renderer:
-    if name not in _RENDERERS:
-        raise unknown("--format", name, _RENDERERS)
-    return _RENDERERS[name]
+    if name not in FORMATS:
+        raise unknown("--format", name, FORMATS)
+    return FORMATS[name]
+
+
+def unshown_warnings(summary: Summary, name: str) -> list[str]:
+    """A format that programs read does not put them before anyone's eyes."""
+    return [caution.text for caution in summary.cautions] if name in ("csv", "json") else []

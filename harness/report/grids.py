@@ -1,15 +1,17 @@
 """The tables of a report, free of any format's syntax."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from harness.analysis.intervals import Loss
-from harness.analysis.model import Average, Cell, Fit, Summary
-from harness.plan.catalogue import CATALOGUE
-
-ZERO_MARK, WIDE_MARK = "≈0", "†"
+from harness.analysis.model import HARNESS, Cell, Column, Fit, Summary
+from harness.report.figures import write_absence, write_cell_loss, write_loss, write_reach, write_time
 
 _AVERAGE_LABELS = {"arithmetic": "Average Loss", "geometric": "Geometric Mean Loss"}
+# NexusGPU/benchmark's table has four scenarios beside native. More are dealt into tables that fit a terminal.
+_MAX_SIDE_BY_SIDE = 4
+_MAX_CHARACTERS = 120
 
 
 @dataclass(frozen=True)
@@ -19,69 +21,170 @@ class Grid:
     # Rows whose first cell stands out.
     totals: list[list[str]] = field(default_factory=list)
     caption: str | None = None
+    # How many columns, from the left, hold words and not figures.
+    word_columns: int = 1
 
 
-def build_grids(summary: Summary) -> list[Grid]:
-    percentile_rows = [name for name in summary.workloads if name not in summary.averaged_workloads]
-    return [
-        *([_losses(summary)] if summary.averaged_workloads else []),
-        *(_modes(summary, workload) for workload in percentile_rows),
-        *([_sweep(summary)] if summary.fits else []),
-    ]
+class Answer(NamedTuple):
+    """A scenario in one line."""
+
+    column: Column
+    # The average, or the loss of the only model.
+    loss: Loss | None
+    # Such as "9 of 11", where the average leaves out models.
+    coverage: str | None
+    worst: Cell | None
+    # Its cells that have no loss.
+    gaps: list[Cell]
 
 
-def _losses(summary: Summary) -> Grid:
+def build_grids(summary: Summary, with_intervals: bool = True) -> list[Grid]:
+    """Averages keep their intervals in any case."""
+    return [*loss_grids(summary, with_intervals), *sweep_grids(summary)]
+
+
+def loss_grids(summary: Summary, with_intervals: bool = True) -> list[Grid]:
+    rows = _Rows(summary, with_intervals)
+    apart = [_modes(summary, rows, workload) for workload in summary.set_apart]
+    if not summary.averaged_workloads:
+        return apart
+    if len(summary.columns) - 1 <= _MAX_SIDE_BY_SIDE:
+        return [_side_by_side(summary, rows), *apart]
+    return [_overview(summary), *_in_parts(summary, rows), *apart]
+
+
+def is_dealt_out(summary: Summary) -> bool:
+    """Its tables then begin with one that has a row for each scenario."""
+    return len(summary.columns) - 1 > _MAX_SIDE_BY_SIDE and bool(summary.averaged_workloads)
+
+
+def build_answers(summary: Summary) -> list[Answer]:
+    counted = set(summary.averaged_workloads or summary.workloads)
+    cells: dict[str, list[Cell]] = {column.scenario: [] for column in summary.columns}
+    for cell in summary.cells:
+        cells[cell.scenario].append(cell)
+    answers = []
+    for column in summary.columns[1:]:
+        own = cells[column.scenario]
+        losses = [(cell.loss, cell) for cell in own if cell.loss and cell.workload in counted]
+        worst = max(losses, key=lambda pair: pair[0].pct)[1] if losses else None
+        loss = column.averages[0].loss if column.averages else losses[0][0] if len(losses) == 1 else None
+        coverage = f"{len(losses)} of {len(counted)}" if loss and len(losses) < len(counted) else None
+        answers.append(Answer(column, loss, coverage, worst, [cell for cell in own if not cell.loss]))
+    return answers
+
+
+class _Rows:
+    """Writes cells. Another tool's row keeps to seconds if it is that slow, as upstream's are."""
+
+    def __init__(self, summary: Summary, with_intervals: bool) -> None:
+        self.cells, self._with_intervals = summary.cells_by_name(), with_intervals
+        self._in_milliseconds = {
+            cell.workload
+            for cell in summary.cells
+            if cell.times and (cell.times.time_ms < 1e3 or summary.sources[cell.source].tool == HARNESS)
+        }
+
+    def time(self, workload: str, column: Column) -> str:
+        cell = self.cells.get((workload, column.scenario))
+        if cell is None or cell.times is None:
+            return write_absence(cell)
+        return write_time(cell.times.time_ms, in_seconds=workload not in self._in_milliseconds)
+
+    def time_and_loss(self, workload: str, column: Column) -> list[str]:
+        cell = self.cells.get((workload, column.scenario))
+        return [self.time(workload, column), write_cell_loss(cell, self._with_intervals)]
+
+
+def _side_by_side(summary: Summary, rows: _Rows) -> Grid:
     native, *others = summary.columns
-    cells = {(cell.workload, cell.scenario): cell for cell in summary.cells}
-
-    def row(workload: str) -> list[str]:
-        pairs = (_time_and_loss(cells[workload, column.scenario]) for column in others)
-        native_time, _ = _time_and_loss(cells[workload, native.scenario])
-        return [workload, native_time, *(text for pair in pairs for text in pair)]
-
-    def total(kind: str) -> list[str]:
-        averages = (next((each for each in column.averages if each.kind == kind), None) for column in others)
-        return [_AVERAGE_LABELS[kind], "", *(text for each in averages for text in ("", _average(each, summary)))]
-
     return Grid(
         ["Model", native.label, *(text for each in others for text in (each.label, f"Loss({each.loss_label})"))],
-        [row(workload) for workload in summary.averaged_workloads],
-        [total(kind) for kind in _AVERAGE_LABELS] if others else [],
+        [
+            [name, rows.time(name, native), *(text for each in others for text in rows.time_and_loss(name, each))]
+            for name in summary.averaged_workloads
+        ],
+        [
+            [label, "", *(text for each in others for text in ("", _average(summary, each, kind)))]
+            for kind, label in _AVERAGE_LABELS.items()
+            if others
+        ],
     )
 
 
-def _modes(summary: Summary, workload: str) -> Grid:
-    labels = {column.scenario: column.label for column in summary.columns}
+def _overview(summary: Summary) -> Grid:
     return Grid(
-        ["Mode", "Time", "Loss"],
-        [[labels[cell.scenario], *_time_and_loss(cell)] for cell in summary.cells if cell.workload == workload],
-        caption=f"{CATALOGUE[workload].description}: p90 latency, with random weights. This is not an MLPerf result.",
-    )
-
-
-def _sweep(summary: Summary) -> Grid:
-    within = f"Largest RTT within {summary.max_loss_pct:g}%"
-    return Grid(
-        ["Model", "Product", "Fixed overhead", "Round trips a step", "Bytes a step", within, "Fit"],
+        ["Scenario", "Worst model", *_AVERAGE_LABELS.values()],
         [
             [
-                fit.workload,
-                fit.product,
-                f"{fit.overhead_ms:z.2f} ms",
-                f"{fit.line.round_trips:z.2f}" + (f" ± {fit.round_trips_margin:.2f}" if fit.round_trips_margin else ""),
-                "unknown" if fit.bytes_per_step is None else f"{fit.bytes_per_step:,.0f}",
-                describe_reach(fit),
-                _describe_shape(fit),
+                column.label,
+                f"{worst.workload} ({worst.loss.pct:z.0f}%)" if worst and worst.loss else "-",
+                *(_average(summary, column, kind) for kind in _AVERAGE_LABELS),
             ]
-            for fit in summary.fits
+            for column, _, _, worst, _ in build_answers(summary)
         ],
-        caption="Step time = native's + fixed overhead + round trips × measured RTT.",
+        word_columns=2,
     )
 
 
-def describe_reach(fit: Fit) -> str:
-    wording = {"at": "{}", "below": "none: over it at {}", "beyond": "over {}, the most measured"}
-    return wording[fit.reach.kind].format(f"{fit.reach.rtt_ms:.2f} ms")
+def _in_parts(summary: Summary, rows: _Rows) -> Iterator[Grid]:
+    """Each table begins with its header here, as a row like the others."""
+    native, *others = summary.columns
+    names = summary.averaged_workloads
+    table = start = [["Model", native.label], *([name, rows.time(name, native)] for name in names)]
+    for column in others:
+        pair = [["Time", f"Loss({column.loss_label})"], *(rows.time_and_loss(name, column) for name in names)]
+        if table is not start and _characters(table) + _characters(pair) >= _MAX_CHARACTERS:
+            yield Grid(table[0], table[1:])
+            table = start
+        table = [row + more for row, more in zip(table, pair, strict=True)]
+    yield Grid(table[0], table[1:])
+
+
+def _characters(table: list[list[str]]) -> int:
+    """With the bars and the padding that markdown adds."""
+    return sum(max(len(heading) + 2, *map(len, cells)) + 3 for heading, *cells in zip(*table, strict=True))
+
+
+def _modes(summary: Summary, rows: _Rows, workload: str) -> Grid:
+    cells = ((column, rows.cells.get((workload, column.scenario))) for column in summary.columns)
+    return Grid(
+        ["Mode", "Time", "Loss"],
+        [[column.label, rows.time(workload, column), write_cell_loss(cell)] for column, cell in cells if cell],
+        caption=summary.set_apart[workload],
+    )
+
+
+def sweep_grids(summary: Summary) -> list[Grid]:
+    by_product: dict[str, list[Fit]] = {}
+    for fit in summary.fits:
+        by_product.setdefault(fit.product, []).append(fit)
+    return [
+        Grid(
+            [
+                "Model",
+                "Fixed overhead",
+                "Round trips a step",
+                "Bytes a step",
+                f"Largest RTT within {summary.max_loss_pct:g}%",
+                "Fit",
+            ],
+            [
+                [
+                    fit.workload,
+                    f"{fit.overhead_ms:z.2f} ms",
+                    f"{fit.line.round_trips:z.2f}"
+                    + (f" ± {fit.round_trips_margin:.2f}" if fit.round_trips_margin else ""),
+                    "unknown" if fit.bytes_per_step is None else f"{fit.bytes_per_step:,.0f}",
+                    write_reach(fit),
+                    _describe_shape(fit),
+                ]
+                for fit in fits
+            ],
+            caption=f"Under {product}, step time = native's + fixed overhead + round trips × measured RTT.",
+        )
+        for product, fits in by_product.items()
+    ]
 
 
 def _describe_shape(fit: Fit) -> str:
@@ -93,23 +196,9 @@ def _describe_shape(fit: Fit) -> str:
     }[fit.shape]
 
 
-def _time_and_loss(cell: Cell) -> tuple[str, str]:
-    if cell.times is None:
-        return cell.status, "-"
-    decimals = max(3 - math.floor(math.log10(cell.times.time_ms)), 0)
-    wide = cell.short_of_target and cell.loss is not None and cell.loss.low_pct is not None
-    loss = _loss(cell.loss) + f" {WIDE_MARK}" * wide if cell.loss else "-"
-    return f"{cell.times.time_ms:.{decimals}f} ms", loss
-
-
-def _loss(loss: Loss) -> str:
-    if loss.low_pct is None or loss.high_pct is None:
-        return f"{loss.pct:z.2f}%"
-    return f"{loss.pct:z.2f}% [{loss.low_pct:.1f}, {loss.high_pct:.1f}]" + f" {ZERO_MARK}" * loss.may_be_zero
-
-
-def _average(average: Average | None, summary: Summary) -> str:
+def _average(summary: Summary, column: Column, kind: str) -> str:
+    average = next((each for each in column.averages if each.kind == kind), None)
     if average is None:
         return "-"
     covered, total = len(average.workloads), len(summary.averaged_workloads)
-    return _loss(average.loss) + (f" ({covered} of {total})" if covered < total else "")
+    return write_loss(average.loss) + (f" ({covered} of {total})" if covered < total else "")

@@ -1,41 +1,58 @@
 import re
-from pathlib import Path
+from collections.abc import Iterable
 
 from tabulate import tabulate
 
 from harness.analysis.model import Summary
+from harness.report import notes
+from harness.report.figures import printable
 from harness.report.grids import Grid, build_grids
-from harness.report.notes import build_notes, build_title
 
 # Underscores inside a word and brackets that open no link are plain text already, and read better left alone.
-_MARKUP = re.compile(r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+-](?=[ #])")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+_MARKUP = re.compile(r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+=-](?=[ #=-])")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
-def render_markdown(summary: Summary, folder: Path) -> str:
-    notes = [*map(_text, build_notes(summary, folder)), f"Command: {_code(summary.command)}"]
-    blocks = [_text(build_title(summary)), *map(_grid, build_grids(summary)), "\n".join(f"- {note}" for note in notes)]
-    return "\n\n".join(blocks) + "\n"
+def render_markdown(summary: Summary) -> str:
+    remarks = [*notes.problem_notes(summary), *notes.legend_notes(summary), *notes.method_notes(summary)]
+    return document(
+        text(notes.build_title(summary)),
+        *map(table, build_grids(summary)),
+        bullets([*map(text, remarks), *command_lines(summary)]),
+    )
 
 
-def _grid(grid: Grid) -> str:
-    rows = [[_text(cell) for cell in row] for row in grid.rows]
-    rows += [[f"**{label}**", *map(_text, cells)] for label, *cells in grid.totals]
-    table = tabulate(
+def command_lines(summary: Summary) -> list[str]:
+    return [f"Command: {_code(command)}" for command in notes.commands(summary)]
+
+
+def document(*blocks: str) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines if line)
+
+
+def table(grid: Grid) -> str:
+    rows = [[text(cell) for cell in row] for row in grid.rows]
+    rows += [[f"**{label}**", *map(text, cells)] for label, *cells in grid.totals]
+    written = tabulate(
         rows,
-        headers=[_text(heading) for heading in grid.header],
+        headers=[text(heading) for heading in grid.header],
         tablefmt="pipe",
-        colalign=["left"] + ["right"] * (len(grid.header) - 1),
+        colalign=["left"] * grid.word_columns + ["right"] * (len(grid.header) - grid.word_columns),
         disable_numparse=True,
     )
-    return f"{_text(grid.caption)}\n\n{table}" if grid.caption else table
+    return f"{text(grid.caption)}\n\n{written}" if grid.caption else written
 
 
-def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", _CONTROL.sub(" ", text))
+def text(words: str) -> str:
+    """Whatever it holds, it stays text, at the start of a line too."""
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", printable(words).lstrip()))
 
 
-def _code(text: str) -> str:
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+def _code(words: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
     padding = " " if len(fence) > 1 else ""
-    return f"{fence}{padding}{_CONTROL.sub(' ', text)}{padding}{fence}"
+    return f"{fence}{padding}{printable(words)}{padding}{fence}"

@@ -1,13 +1,15 @@
 """The words around a report's tables, free of any format's syntax."""
 
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Iterable
 from statistics import median
 
 from harness.analysis.intervals import MIN_ROUNDS
-from harness.analysis.model import Column, Summary
+from harness.analysis.model import HARNESS, Column, Source, Summary
 from harness.plan.catalogue import CATALOGUE
-from harness.report.grids import WIDE_MARK, ZERO_MARK
+from harness.report.figures import WIDE_MARK, ZERO_MARK, counted, is_wide, write_absence, write_rate
+
+NO_GPU = "CPU, no GPU"
 
 _WHAT_IS_TIMED = {
     "wall_time": "Times are the mean wall time of the command",
@@ -17,41 +19,88 @@ _WHAT_IS_TIMED = {
 }
 
 
-def build_notes(summary: Summary, folder: Path) -> list[str]:
-    """What went wrong comes first."""
-    return [
-        *_failures(summary, folder),
-        *(f"Warning: {caution.text}" for caution in summary.cautions),
-        *_legend(summary),
-        *_coverage(summary),
-        *_unfitted(summary),
-        *_predictions(summary),
-        *_links(summary.columns),
-        _provenance(summary),
-    ]
-
-
 def build_title(summary: Summary) -> str:
+    return " ".join(f"{name}: {text}." for name, text in title_facts(summary).items()) + (
+        "" if summary.finished else " This run is unfinished."
+    )
+
+
+def title_facts(summary: Summary) -> dict[str, str]:
+    sources = summary.sources
+    facts = {"Device": _distinct(map(_device, sources))}
+    if sources[0].tool != HARNESS:
+        return {"Source": f"{_distinct((source.name for source in sources), ', ')} ({sources[0].tool})", **facts}
     products = [
         text if text.lower().startswith(name) else f"{name} ({text})" for name, text in summary.products.items()
     ]
-    card = summary.machine.card
-    device = f"{card.name} ({summary.device})" if card else f"CPU, no GPU ({summary.machine.cpu})"
-    scope = "" if CATALOGUE.keys() >= set(summary.workloads) else ", which shrinks only shipped workloads"
-    size = f" Size: {summary.size}{scope * (summary.size == 'small')}." if summary.size else ""
-    unfinished = "" if summary.finished else " This run is unfinished."
-    return f"Product: {'; '.join(products) or 'none'}. Device: {device}.{size}{unfinished}"
+    if size := _distinct(source.size for source in sources):
+        scope = "" if CATALOGUE.keys() >= set(summary.workloads) else ", which shrinks only shipped workloads"
+        facts["Size"] = size + scope * (size == "small")
+    return {"Product": "; ".join(products) or ("not recorded" if summary.interleaved is False else "none"), **facts}
 
 
-def _failures(summary: Summary, folder: Path) -> list[str]:
-    labels = {column.scenario: column.label for column in summary.columns}
-    alike: dict[tuple[str, str, str | None, str | None], list[str]] = defaultdict(list)
-    for cell in summary.cells:
-        if cell.status != "ok":
-            alike[cell.status, labels[cell.scenario], cell.cause, cell.log].append(cell.workload)
+def problem_notes(summary: Summary, with_logs: bool = True) -> list[str]:
+    """What a reader must see before believing the tables."""
     return [
-        f"{status}: {label}, {_name_rows(workloads, summary)}: {(cause or '').rstrip('.')}."
-        + (f" Log: {folder / log}" if log else "")
+        *_failures(summary, with_logs),
+        *(f"Warning: {caution.text}" for caution in summary.cautions),
+        *_coverage(summary),
+        *_unfitted(summary),
+    ]
+
+
+def legend_notes(summary: Summary, intervals_are: str = "Brackets hold its 95% interval.") -> list[str]:
+    losses = [cell.loss for cell in summary.cells if cell.loss]
+    every_loss = losses + [each.loss for column in summary.columns for each in column.averages]
+    sentences = _what_is_timed(summary)
+    if losses:
+        sentences.append("Loss is the time over native's, less 1.")
+    if any(loss.low_pct is not None for loss in every_loss):
+        sentences.append(intervals_are)
+    if any(loss.may_be_zero for loss in every_loss):
+        sentences.append(f"{ZERO_MARK}: cannot be told from zero.")
+    if any(cell.status == "unverified" for cell in summary.cells):
+        sentences.append(
+            "These losses are unverified: they have no interval, and no proof that the layer was in the path or that "
+            "the outputs were native's."
+        )
+    return [" ".join(sentences), *_shortfalls(summary)]
+
+
+def method_notes(summary: Summary) -> list[str]:
+    return [*prediction_notes(summary), *_links(summary.columns), *provenance_notes(summary)]
+
+
+def provenance_notes(summary: Summary) -> list[str]:
+    described = {_provenance(source, named=len(summary.sources) > 1): None for source in summary.sources}
+    return [text for text in described if text]
+
+
+def commands(summary: Summary) -> list[str]:
+    return list({source.command: None for source in summary.sources if source.command})
+
+
+def _distinct(texts: Iterable[str | None], separator: str = "; ") -> str:
+    return separator.join({text: None for text in texts if text})
+
+
+def _device(source: Source) -> str:
+    if source.device == "cpu":
+        return NO_GPU + f" ({source.hardware})" * bool(source.hardware)
+    if source.hardware and source.device:
+        return f"{source.hardware} ({source.device})"
+    return source.hardware or source.device or "not stated"
+
+
+def _failures(summary: Summary, with_logs: bool) -> list[str]:
+    labels = {column.scenario: column.label for column in summary.columns}
+    alike: dict[tuple[str, str, str, str | None], list[str]] = defaultdict(list)
+    for cell in summary.cells:
+        if cell.cause:
+            log = summary.log_path(cell) if with_logs else None
+            alike[write_absence(cell), labels[cell.scenario], cell.cause, log].append(cell.workload)
+    return [
+        f"{status}: {label}, {_name_rows(workloads, summary)}: {cause.rstrip('.')}." + (f" Log: {log}" if log else "")
         for (status, label, cause, log), workloads in alike.items()
     ]
 
@@ -60,38 +109,31 @@ def _name_rows(workloads: list[str], summary: Summary) -> str:
     return "every model" if len(workloads) == len(summary.workloads) > 1 else ", ".join(workloads)
 
 
-def _legend(summary: Summary) -> list[str]:
-    losses = [(cell, cell.loss) for cell in summary.cells if cell.loss]
-    every_loss = [loss for _, loss in losses] + [each.loss for column in summary.columns for each in column.averages]
-    sentences = [
-        f"{_WHAT_IS_TIMED[metric]}, in milliseconds." for metric in sorted({cell.metric for cell in summary.cells})
-    ]
-    if losses:
-        sentences.append("Loss is the time over native's, less 1.")
-    if any(loss.low_pct is not None for loss in every_loss):
-        sentences.append("Brackets hold its 95% interval.")
-    if any(loss.may_be_zero for loss in every_loss):
-        sentences.append(f"{ZERO_MARK}: cannot be told from zero.")
+def _what_is_timed(summary: Summary) -> list[str]:
+    if summary.sources[0].tool == HARNESS:
+        return [f"{_WHAT_IS_TIMED[name]}, in milliseconds." for name in sorted({cell.metric for cell in summary.cells})]
+    first = summary.cells[0]
+    return [f"Times are the {first.statistic} of a step."] if first.metric == "step_time" else []
+
+
+def _shortfalls(summary: Summary) -> list[str]:
+    cells = [cell for cell in summary.cells if cell.loss and cell.status == "ok"]
     shortfalls = []
-    if wide := sum(cell.short_of_target and loss.low_pct is not None for cell, loss in losses):
-        shortfalls.append(
-            f"{WIDE_MARK} marks the {wide} of {len(losses)} wider than ±{summary.ci_width_pct:g}% of the time ratio"
-        )
-    if bare := sum(loss.low_pct is None for _, loss in losses):
-        shortfalls.append(f"{bare} of {len(losses)} have no interval, which takes {MIN_ROUNDS} rounds")
+    if wide := sum(map(is_wide, cells)):
+        asked = _distinct((f"±{source.ci_width_pct:g}%" for source in summary.sources), " or ")
+        shortfalls.append(f"{WIDE_MARK} marks the {wide} of {len(cells)} wider than {asked} of the time ratio")
+    if bare := sum(cell.loss.low_pct is None for cell in cells if cell.loss):
+        shortfalls.append(f"{bare} of {len(cells)} have no interval, which takes {MIN_ROUNDS} rounds")
     advice = "a longer --time-budget helps" if summary.finished else "finish the run with --resume"
-    return [
-        " ".join(sentences),
-        *([f"Losses that fell short: {'; '.join(shortfalls)}; {advice}."] if shortfalls else []),
-    ]
+    return [f"Losses that fell short: {'; '.join(shortfalls)}; {advice}."] if shortfalls else []
 
 
 def _coverage(summary: Summary) -> list[str]:
+    covered = {column.label: set(column.averages[0].workloads) for column in summary.columns if column.averages}
     return [
-        f"The averages of {column.label} leave out {', '.join(left_out)}."
-        for column in summary.columns
-        if column.averages
-        and (left_out := [row for row in summary.averaged_workloads if row not in column.averages[0].workloads])
+        f"The averages of {label} leave out {', '.join(left_out)}."
+        for label, own in covered.items()
+        if (left_out := [row for row in summary.averaged_workloads if row not in own])
     ]
 
 
@@ -104,7 +146,7 @@ def _unfitted(summary: Summary) -> list[str]:
     ]
 
 
-def _predictions(summary: Summary) -> list[str]:
+def prediction_notes(summary: Summary) -> list[str]:
     errors: dict[str, list[float]] = defaultdict(list)
     for prediction in (each for fit in summary.fits for each in fit.predictions):
         errors[prediction.scenario].append(abs(prediction.predicted_ms / prediction.measured_ms - 1))
@@ -120,7 +162,7 @@ def _links(columns: list[Column]) -> list[str]:
     described = [
         f"{column.label} {column.rtt_ms:.2f} ms ("
         + (f"{column.added_rtt_ms:z.2f} ms added" if column.shaper else "loopback")
-        + f"{_throughput(column.bits_per_s)})"
+        + (f", {write_rate(column.bits_per_s)})" if column.bits_per_s else ")")
         for column in columns
         if column.rtt_ms is not None
     ]
@@ -128,15 +170,11 @@ def _links(columns: list[Column]) -> list[str]:
     return [f"Shaper: {shaper}. Measured RTT: {'; '.join(described)}."] if described else []
 
 
-def _throughput(bits_per_s: float | None) -> str:
-    if bits_per_s is None:
-        return ""
-    return f", {bits_per_s / 1e9:.1f} Gbit/s" if bits_per_s >= 1e9 else f", {bits_per_s / 1e6:.1f} Mbit/s"
-
-
-def _provenance(summary: Summary) -> str:
-    grad_mode = f"{summary.grad_mode}; " if summary.grad_mode else ""
-    versions = grad_mode + ", ".join(f"{name} {version}" for name, version in summary.machine.versions.items())
-    rounds = f"{summary.rounds} round{'s' * (summary.rounds != 1)}"
-    date = summary.started[:10]
-    return f"Measured on {date}, as a single tenant: {rounds} in {summary.elapsed_s:.0f} s; {versions}."
+def _provenance(source: Source, named: bool) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in source.versions.items())
+    when = f" on {source.started[:10]}" if source.started else ""
+    measured = f"{source.name} was measured" if named else "Measured"
+    if source.tool != HARNESS:
+        return f"{measured}{when}{f' with {versions}' * bool(versions)}." if when or versions else ""
+    facts = [f"{counted(source.rounds, 'round')} in {source.elapsed_s:.0f} s", source.grad_mode, versions]
+    return f"{measured}{when}, as a single tenant: {_distinct(facts)}."

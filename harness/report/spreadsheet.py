@@ -1,53 +1,84 @@
-"""CSV, with one row a cell. What is unknown is empty."""
+"""One row a cell, as CSV or as a data frame. What is unknown is empty."""
 
 import csv
 import io
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.analysis.model import Cell, Column, Fit, Summary, Times
-from harness.report.grids import describe_reach
+from harness.analysis.model import Cell, Fit, Summary, Times
+from harness.report.figures import write_reach
 from harness.results.records import Telemetry
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_TIMES = [name for name in Times.__struct_fields__ if name != "time_ms"]
+# A column's type must not depend on whether this run has a value for it. Those not named here hold floats.
+_TYPES = {
+    name: kind
+    for kind, names in {
+        "string": "workload product scenario status metric statistic max_rtt fit throttle_reasons device size dtype "
+        "cause log",
+        "boolean": "short_of_target interleaved",
+        "Int64": "rounds steps sm_clock_mhz max_sm_clock_mhz memory_clock_mhz temperature_c memory_used_bytes",
+    }.items()
+    for name in names.split()
+}
 
 
-def render_csv(summary: Summary, folder: Path) -> str:
-    columns = {column.scenario: column for column in summary.columns}
-    fits: dict[tuple[str, str | None], Fit] = {(fit.workload, fit.product): fit for fit in summary.fits}
-    rows = [_row(summary, cell, columns[cell.scenario], fits, folder) for cell in summary.cells]
+def render_csv(summary: Summary) -> str:
+    rows = _rows(summary)
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _field(value) for name, value in row.items()} for row in rows)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(rows[0])
+    writer.writerows(map(_field, row.values()) for row in rows)
     return text.getvalue()
 
 
-def _row(
-    summary: Summary, cell: Cell, column: Column, fits: dict[tuple[str, str | None], Fit], folder: Path
-) -> dict[str, object]:
-    times = {name: getattr(cell.times, name, None) for name in Times.__struct_fields__}
+def build_frame(summary: Summary) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame = pd.DataFrame(_rows(summary))
+    return frame.astype({name: _TYPES.get(name, "float64") for name in frame.columns})
+
+
+def _rows(summary: Summary) -> list[dict[str, object]]:
+    products = {column.scenario: column.product for column in summary.columns}
+    fits: dict[tuple[str, str | None], Fit] = {(fit.workload, fit.product): fit for fit in summary.fits}
+    return [
+        _row(summary, cell, products[cell.scenario], fits.get((cell.workload, products[cell.scenario])))
+        for cell in summary.cells
+    ]
+
+
+def _row(summary: Summary, cell: Cell, product: str | None, fit: Fit | None) -> dict[str, object]:
+    source = summary.sources[cell.source]
+    telemetry = {name: getattr(cell.telemetry, name, None) for name in Telemetry.__struct_fields__}
+    if (reasons := telemetry["throttle_reasons"]) is not None:
+        telemetry["throttle_reasons"] = "; ".join(reasons) or "none"
     return {
         "workload": cell.workload,
-        "product": column.product,
+        "product": product,
         "scenario": cell.scenario,
         "status": cell.status,
         "metric": cell.metric,
         "statistic": cell.statistic,
-        "time_ms": times.pop("time_ms"),
+        "time_ms": cell.times and cell.times.time_ms,
         "loss_pct": cell.loss and cell.loss.pct,
         "loss_low_pct": cell.loss and cell.loss.low_pct,
         "loss_high_pct": cell.loss and cell.loss.high_pct,
-        "rtt_ms": column.rtt_ms,
-        "added_rtt_ms": column.added_rtt_ms,
-        **(_sweep_fields(fits.get((cell.workload, column.product))) if summary.max_loss_pct is not None else {}),
-        "short_of_target": cell.loss and cell.short_of_target,
-        **times,
-        **{name: getattr(cell.telemetry, name, None) for name in Telemetry.__struct_fields__},
-        "device": summary.machine.card.name if summary.machine.card else "cpu",
-        "size": summary.size,
+        "rtt_ms": cell.rtt_ms,
+        "added_rtt_ms": cell.added_rtt_ms,
+        **(_sweep_fields(fit) if summary.max_loss_pct is not None else {}),
+        "short_of_target": cell.short_of_target if cell.loss and cell.status == "ok" else None,
+        **{name: getattr(cell.times, name, None) for name in _TIMES},
+        **telemetry,
+        "device": "cpu" if source.device == "cpu" else source.hardware or source.device,
+        "size": source.size,
         "dtype": cell.dtype,
         "cause": cell.cause,
-        "log": str(folder / cell.log) if cell.log else None,
+        "log": summary.log_path(cell),
+        "interleaved": summary.interleaved,
     }
 
 
@@ -56,7 +87,7 @@ def _sweep_fields(fit: Fit | None) -> dict[str, object]:
         "round_trips": fit and fit.line.round_trips,
         # Outside the RTTs that were measured there is only a bound, which is no figure.
         "max_rtt_ms": fit.reach.rtt_ms if fit and fit.reach.kind == "at" else None,
-        "max_rtt": fit and describe_reach(fit),
+        "max_rtt": fit and write_reach(fit),
         "overhead_ms": fit and fit.overhead_ms,
         "fit": fit and fit.shape,
     }
@@ -65,7 +96,9 @@ def _sweep_fields(fit: Fit | None) -> dict[str, object]:
 def _field(value: object) -> object:
     if isinstance(value, float):
         return round(value, 6)
-    if isinstance(value, list):
-        return "; ".join(value) or "none"
+    if not isinstance(value, str):
+        return value
+    # Python 3.11 leaves a lone carriage return unquoted, and a spreadsheet starts a new row there.
+    text = value.replace("\r", "\n")
     # A spreadsheet would run such text as a formula.
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return f"'{text}" if value.lstrip(" \n").startswith(_FORMULA_STARTS) else text

@@ -13,6 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from harness.errors import HarnessError, UsageError
+from harness.results.atomic import replace_file
 from harness.results.records import FORMAT_VERSION, Header, Round, Run
 
 HEADER = "run.json"
@@ -27,10 +28,10 @@ class _Versioned(msgspec.Struct):
 
 def log_name(scenario: str) -> str:
     """Relative to the run folder."""
-    return f"logs/{_file_name(scenario)}.log"
+    return f"logs/{file_name(scenario)}.log"
 
 
-def _file_name(name: str) -> str:
+def file_name(name: str) -> str:
     safe = re.sub(r"[^\w.-]", "_", name)
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
@@ -44,6 +45,12 @@ def load_run(folder: Path) -> Run:
     header = _read(folder / HEADER, Header)
     count = header.finished_rounds or len(list(folder.glob("rounds/[0-9]*.json")))
     return Run(header, [_read(_round_path(folder, number), Round) for number in range(1, count + 1)])
+
+
+def is_part_of(results: Path, file: Path) -> bool:
+    """Whether a file is those results, or one that their run folder needs."""
+    own, target = results.resolve(), file.resolve()
+    return target in (own, own / HEADER) or any(target.is_relative_to(own / name) for name in ("rounds", "logs"))
 
 
 def require_unused(folder: Path) -> None:
@@ -96,7 +103,7 @@ class RunWriter:
         self._append(self.folder / log_name(scenario), text)
 
     def keep_file(self, scenario: str, name: str, text: str) -> None:
-        self._append(self.folder / "logs" / _file_name(scenario) / _file_name(name), text)
+        self._append(self.folder / "logs" / file_name(scenario) / file_name(name), text)
 
     def _append(self, path: Path, text: str) -> None:
         with self._saving():
@@ -138,15 +145,7 @@ def _round_path(folder: Path, number: int) -> Path:
 
 def _write(path: Path, value: object) -> None:
     path.parent.mkdir(exist_ok=True)
-    staged = path.with_name(f".{path.name}")
-    try:
-        with staged.open("wb") as file:
-            file.write(msgspec.json.encode(value) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        staged.replace(path)
-    finally:
-        staged.unlink(missing_ok=True)
+    replace_file(path, msgspec.json.encode(value) + b"\n")
 
 
 def _read(path: Path, schema: type[T]) -> T:

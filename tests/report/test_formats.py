@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -17,7 +16,7 @@ HOSTILE = st.text("a_ *|`\\<>&[]()!#~$=-:1.é", min_size=1).map(lambda text: f"{
 
 
 def render(name, summary=SUMMARY):
-    return renderer(name)(summary, Path("run"))
+    return renderer(name)(summary)
 
 
 def renamed(name):

@@ -50,5 +50,5 @@ def test_log_names_are_distinct_and_stay_in_the_folder():
 
 @pytest.mark.parametrize("folder", sorted(path.parent for path in REPOSITORY.glob("reports/*/run.json")), ids=str)
 def test_a_published_run_still_opens_and_gives_its_published_table(folder):
-    table = renderer("md")(summarise(load_run(folder)), folder.relative_to(REPOSITORY))
+    table = renderer("md")(summarise(load_run(folder), folder.relative_to(REPOSITORY)))
     assert table == folder.with_suffix(".md").read_text()

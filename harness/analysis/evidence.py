@@ -1,0 +1,51 @@
+"""What a cell's proofs saw, in words, so that a reader can check its status."""
+
+from collections.abc import Iterable
+
+from harness.analysis.history import History
+from harness.analysis.outputs import distance
+from harness.plan.model import NATIVE
+from harness.results.records import Loaded, Visit
+
+
+def describe_evidence(history: History, workload: str, scenario: str) -> dict[str, str]:
+    visits = list(history.visits(workload, scenario).values())
+    loads = [visit.loaded for visit in visits if visit.loaded]
+    native = next((visit.loaded for visit in history.visits(workload, NATIVE).values() if visit.loaded), None)
+    devices, dtypes = _listed(each.devices for each in loads), _listed(each.dtypes for each in loads)
+    described = {
+        "Computed on": f"{devices} in {dtypes}" if devices and dtypes else devices,
+        "Layer": _layer(visits),
+        "Waits for the server": _causal_test(visits),
+        "Output error": _output_error(loads, native) if native and scenario != NATIVE else "",
+    }
+    return {proof: text for proof, text in described.items() if text}
+
+
+def _listed(names: Iterable[Iterable[str]]) -> str:
+    return ", ".join(sorted({name for each in names for name in each}))
+
+
+def _layer(visits: list[Visit]) -> str:
+    seen = [visit.evidence for visit in visits if visit.evidence]
+    libraries = _listed(evidence.libraries for evidence in seen)
+    drivers = (evidence.driver for evidence in seen if evidence.driver)
+    views = _listed([f"{driver.device_name} with {driver.memory_bytes / 2**30:.1f} GiB"] for driver in drivers)
+    return "; ".join(filter(None, [libraries and f"{libraries} mapped", views and f"the driver shows {views}"]))
+
+
+def _causal_test(visits: list[Visit]) -> str:
+    tests = [visit.causal_test for visit in visits if visit.causal_test]
+    weakest = min(tests, key=lambda test: test.step_s / test.held_s, default=None)
+    return f"held {weakest.held_s * 1e3:.0f} ms, took {weakest.step_s * 1e3:.0f} ms" if weakest else ""
+
+
+def _output_error(loads: list[Loaded], native: Loaded) -> str:
+    errors = [
+        distance(tensor, expected)
+        for loaded in loads
+        for outputs, natively in zip(loaded.outputs, native.outputs, strict=False)
+        for tensor, expected in zip(outputs, natively, strict=False)
+        if len(tensor.sketch) == len(expected.sketch)
+    ]
+    return f"{max(errors):.2g}" if errors else ""

@@ -1,0 +1,97 @@
+"""The Python API. The package hands these names on."""
+
+import os
+import shlex
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args, get_origin
+
+from msgspec.structs import asdict, fields
+
+from harness.analysis.model import Summary
+from harness.comparison import open_comparison
+from harness.plan.files import unknown, user_path
+from harness.plan.options import Options
+from harness.progress import progress_display
+from harness.report.formats import renderer, unshown_warnings
+from harness.report.spreadsheet import build_frame
+from harness.sources import Given, load_summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def compare(*, run_dir: Given | None = None, resume: bool = False, **options: Any) -> Path:
+    """Runs a comparison, or with `rtt` a sweep, and returns its run folder.
+
+    The options are the flags of `harness compare` and `harness sweep`, with _ for -. Where a flag takes several values,
+    give a list; `set` also takes a dict. Bad input raises UsageError. A cell that fails raises nothing: see its status.
+    """
+    parsed = _options(options)
+    folder = None if run_dir is None else user_path(os.fspath(run_dir))
+    with open_comparison(parsed, _as_command(parsed), folder, resume) as comparison:
+        folder = comparison.writer.folder.absolute()
+        try:
+            with progress_display() as progress:
+                comparison.measure(progress)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(f"To finish: harness.compare(run_dir={str(folder)!r}, resume=True)")
+            raise
+    return folder
+
+
+def load(*sources: Given) -> "pd.DataFrame":
+    """One row a cell, with the CSV's columns. The sources are those of `harness report`."""
+    summary = load_summary(sources)
+    _warn(summary, "csv")
+    return build_frame(summary)
+
+
+def render(*sources: Given, format: str = "md") -> str:
+    """The report as "md", "csv", "json" or "html"."""
+    render_summary, summary = renderer(format), load_summary(sources)
+    _warn(summary, format)
+    return render_summary(summary)
+
+
+def plots(*sources: Given) -> dict[str, str]:
+    """SVG text by name: "loss", "steps" for a run, and "rtt" for a sweep."""
+    from harness.report.charts import build_charts
+    from harness.report.drawing import draw
+
+    return {name: draw(chart) for name, chart in build_charts(load_summary(sources)).items()}
+
+
+def _warn(summary: Summary, format: str) -> None:
+    for text in unshown_warnings(summary, format):
+        warnings.warn(text, stacklevel=3)
+
+
+def _options(given: dict[str, Any]) -> Options:
+    kinds = {field.name: get_args(field.type) for field in fields(Options)}
+    for name in given.keys() - kinds.keys():
+        raise unknown("option", name, [*kinds, "run_dir", "resume"])
+    return Options(**{name: _option(name, value, kinds[name]) for name, value in given.items() if value is not None})
+
+
+def _option(name: str, value: Any, kinds: tuple[Any, ...]) -> Any:
+    """As the command line would give it."""
+    if isinstance(value, Mapping):
+        value = [f"{key}={each}" for key, each in value.items()]
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    items = [str(each) for each in (value if is_list else [value])]
+    if any(get_origin(kind) is tuple for kind in kinds):
+        return tuple(items) or None
+    if str not in kinds:
+        return value
+    return shlex.join(items) if is_list and name == "command" else ",".join(items)
+
+
+def _as_command(options: Options) -> list[str]:
+    """Reports give the command that repeats a run."""
+    words = ["harness", "compare" if options.rtt is None else "sweep"]
+    for name, value in asdict(options).items():
+        for each in value if isinstance(value, tuple) else [value] * (value not in (None, False)):
+            words += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
+    return words

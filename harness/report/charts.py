@@ -1,0 +1,167 @@
+"""What the plots show, as plain values. Nothing here draws, so a README is checked without matplotlib."""
+
+import hashlib
+
+import msgspec
+from msgspec import Struct
+
+from harness.analysis.intervals import Loss
+from harness.analysis.model import Cell, Summary
+from harness.plan.model import NATIVE
+from harness.report.figures import write_absence
+
+MAX_MODELS = 40
+
+
+class LossRow(Struct):
+    label: str
+    # The loss and, where it has one, its interval.
+    percents: tuple[float, ...]
+    text: str
+    is_average: bool = False
+
+
+class LossPanel(Struct):
+    """One scenario."""
+
+    title: str
+    colour: int
+    rows: list[LossRow]
+    # The same for all of a chart's panels.
+    span_pct: tuple[float, float]
+
+
+class StepRow(Struct):
+    label: str
+    colour: int
+    # p1, p25, p50, p75 and p99, or nothing.
+    percentiles_ms: tuple[float, ...]
+    text: str
+
+
+class StepPanel(Struct):
+    """One model."""
+
+    title: str
+    rows: list[StepRow]
+
+
+class Curve(Struct):
+    label: str
+    colour: int
+    # RTT and step time.
+    points_ms: list[tuple[float, ...]]
+    # The fitted line's two ends.
+    line_ms: list[tuple[float, ...]]
+
+
+class RttPanel(Struct):
+    """One model."""
+
+    title: str
+    native_ms: float
+    curves: list[Curve]
+
+
+Panel = LossPanel | StepPanel | RttPanel
+
+
+class Chart(Struct):
+    description: str
+    panels: list[Panel]
+
+    @property
+    def digest(self) -> str:
+        """Written into the SVG, whose other bytes change with matplotlib's version."""
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
+
+
+def build_charts(summary: Summary) -> dict[str, Chart]:
+    """Those that have something to show."""
+    models, cells = _shown_models(summary), summary.cells_by_name()
+    only = f" Only the {MAX_MODELS} models that lose most are shown." * (len(models) < len(summary.workloads))
+    lines = " Lines are 95% intervals." * any(cell.loss and cell.loss.low_pct is not None for cell in summary.cells)
+    charts = {
+        "loss": Chart(f"Loss by model.{lines}{only}", _loss_panels(summary, models, cells)),
+        "rtt": Chart(
+            f"Step time against measured RTT, with the fitted line. The dashed line is native.{only}",
+            _rtt_panels(summary, models, cells),
+        ),
+        "steps": Chart(
+            f"Step times. A box spans p25 to p75 around the median, and its line p1 to p99.{only}",
+            _step_panels(summary, models, cells),
+        ),
+    }
+    return {name: chart for name, chart in charts.items() if chart.panels}
+
+
+_Cells = dict[tuple[str, str], Cell]
+
+
+def _shown_models(summary: Summary) -> list[str]:
+    worst = dict.fromkeys(summary.workloads, -100.0)
+    for cell in summary.cells:
+        if cell.loss:
+            worst[cell.workload] = max(worst[cell.workload], cell.loss.pct)
+    shown = set(sorted(worst, key=worst.__getitem__, reverse=True)[:MAX_MODELS])
+    return [name for name in summary.workloads if name in shown]
+
+
+def _loss_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Panel]:
+    def row(label: str, loss: Loss | None, absence: str, is_average: bool = False) -> LossRow:
+        if loss is None:
+            return LossRow(label, (), absence, is_average)
+        text = f"{loss.pct:z.{int(abs(loss.pct) < 99.95)}f}%"
+        return LossRow(label, _rounded(loss.pct, loss.low_pct, loss.high_pct), text, is_average)
+
+    averaged = [name for name in models if name not in summary.set_apart]
+    panels = []
+    for colour, column in enumerate(summary.columns[1:], 1):
+        own = {name: cells.get((name, column.scenario)) for name in models}
+        rows = {name: row(name, cell.loss if cell else None, write_absence(cell)) for name, cell in own.items()}
+        ordered = [rows[name] for name in averaged]
+        if len(averaged) > 1:
+            ordered.append(row("Average", column.averages[0].loss if column.averages else None, "-", is_average=True))
+        panels.append((column.label, colour, ordered + [rows[name] for name in models if name in summary.set_apart]))
+    percents = [percent for _, _, rows_of in panels for each in rows_of for percent in each.percents]
+    span = min([0.0, *percents]), max([0.0, *percents])
+    return [LossPanel(*panel, span) for panel in panels if percents]
+
+
+def _step_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Panel]:
+    def row(label: str, colour: int, cell: Cell | None) -> StepRow:
+        if cell is None or not cell.percentiles_ms:
+            return StepRow(label, colour, (), write_absence(cell))
+        return StepRow(label, colour, _rounded(*(cell.percentiles_ms[each] for each in (1, 25, 50, 75, 99))), "")
+
+    panels = (
+        StepPanel(
+            name,
+            [row(each.label, index, cells.get((name, each.scenario))) for index, each in enumerate(summary.columns)],
+        )
+        for name in models
+    )
+    return [panel for panel in panels if any(each.percentiles_ms for each in panel.rows)]
+
+
+def _rtt_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Panel]:
+    colours = {product: index for index, product in enumerate(summary.products, 1)}
+    panels: dict[str, RttPanel] = {}
+    for fit in (each for each in summary.fits if each.workload in models):
+        native = cells[fit.workload, NATIVE].times
+        assert native
+        swept = (
+            cells.get((fit.workload, each.scenario))
+            for each in summary.columns
+            if each.swept and each.product == fit.product
+        )
+        points = [_rounded(cell.rtt_ms, cell.times.time_ms) for cell in swept if cell and cell.times]
+        ends = [_rounded(rtt, fit.line.time_ms(rtt)) for rtt in (min(points)[0], max(points)[0])]
+        panel = panels.setdefault(fit.workload, RttPanel(fit.workload, _rounded(native.time_ms)[0], []))
+        panel.curves.append(Curve(fit.product, colours[fit.product], points, ends))
+    return list(panels.values())
+
+
+def _rounded(*values: float | None) -> tuple[float, ...]:
+    """The last digits differ between versions of numpy and scipy."""
+    return tuple(float(f"{value:.4g}") for value in values if value is not None)

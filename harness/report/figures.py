@@ -1,0 +1,58 @@
+"""How times, losses and rates are written, in every table and plot."""
+
+import math
+import re
+
+from harness.analysis.intervals import Loss
+from harness.analysis.model import Cell, Fit
+
+ZERO_MARK, WIDE_MARK = "≈0", "†"
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]+")
+
+
+def write_time(time_ms: float, in_seconds: bool = False) -> str:
+    if in_seconds:
+        return f"{time_ms / 1e3:.3f}".removesuffix("0") + " s"
+    return f"{time_ms:.{max(3 - math.floor(math.log10(time_ms)), 0)}f} ms"
+
+
+def write_loss(loss: Loss, with_interval: bool = True) -> str:
+    interval = f" [{loss.low_pct:.1f}, {loss.high_pct:.1f}]" if with_interval and loss.low_pct is not None else ""
+    return f"{loss.pct:z.2f}%{interval}" + f" {ZERO_MARK}" * loss.may_be_zero
+
+
+def write_cell_loss(cell: Cell | None, with_interval: bool = True) -> str:
+    if cell is None or cell.loss is None:
+        return "-"
+    return write_loss(cell.loss, with_interval) + f" {WIDE_MARK}" * is_wide(cell)
+
+
+def is_wide(cell: Cell) -> bool:
+    return cell.short_of_target and cell.loss is not None and cell.loss.low_pct is not None
+
+
+def write_absence(cell: Cell | None) -> str:
+    """What stands where a figure is missing."""
+    if cell is None:
+        return "-"
+    if cell.status in ("ok", "unverified"):
+        return "no native time" if cell.times else "no time"
+    return cell.status
+
+
+def write_rate(bits_per_s: float) -> str:
+    return f"{bits_per_s / 1e9:.1f} Gbit/s" if bits_per_s >= 1e9 else f"{bits_per_s / 1e6:.1f} Mbit/s"
+
+
+def write_reach(fit: Fit) -> str:
+    wording = {"at": "{}", "below": "none: over it at {}", "beyond": "over {}, the most measured"}
+    return wording[fit.reach.kind].format(f"{fit.reach.rtt_ms:.2f} ms")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(" ", text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

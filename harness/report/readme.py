@@ -1,0 +1,111 @@
+"""The table and plot in a README, and plots as files."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from harness.analysis.model import Summary
+from harness.errors import UsageError
+from harness.report import markdown, notes
+from harness.report.charts import Chart, build_charts
+from harness.report.grids import build_grids
+from harness.report.markers import find_block
+from harness.results.atomic import replace_file
+from harness.results.store import file_name
+
+MAX_README_BYTES = 4 << 20
+_DRAWN_FROM = re.compile(rb"<dc:identifier>harness:(\w+)</dc:identifier>")
+_TABLE_OF_TIMES = re.compile(rb"\d ?(m?s|%)[^|\r\n]*\|")
+
+
+class ReadmeUpdate:
+    """Everything is checked when this is made, and nothing is changed before `write`."""
+
+    def __init__(self, summary: Summary, path: Path, section: str | None, plot_folder: Path | None) -> None:
+        if not summary.finished:
+            raise UsageError("an unfinished run cannot be published; finish it with harness compare --resume")
+        self._summary, self._path, self._old = summary, path, _read(path)
+        start, end = find_block(self._old, section, path)
+        self._old_block = self._old[start:end]
+        prefix = file_name("-".join(filter(None, [path.stem.lower(), section])))
+        folder = path.parent / "plots" if plot_folder is None else plot_folder
+        charts = build_charts(summary)
+        self._plots = {folder / f"{prefix}-{name}.svg": charts[name] for name in ("loss", "rtt") if name in charts}
+        line_end = re.search(rb"\r\n|\r|\n", self._old[start:] + b" " + self._old + b"\n")
+        assert line_end
+        block = f"\n{self._block()}\n".encode().replace(b"\n", line_end[0])
+        # The closing marker keeps its indent.
+        indent = self._old_block[len(self._old_block.rstrip(b" \t")) :]
+        self._new = self._old[:start] + block + indent + self._old[end:]
+
+    def stale_files(self) -> list[Path]:
+        stale = [path for path, chart in self._plots.items() if _drawn_from(path) != chart.digest]
+        return [self._path] * (self._new != self._old) + stale
+
+    def write(self, force: bool) -> list[Path]:
+        """The files that changed."""
+        if self._would_lose_gpu_results() and not force:
+            raise UsageError(
+                f"these results are from a CPU, and the table in {self._path} is not; "
+                "put them in another --section, or add --force to replace it"
+            )
+        stale = self.stale_files()
+        # The plots go first, so that the README never points at one that is missing.
+        write_plots({path: chart for path, chart in self._plots.items() if path in stale})
+        if self._path in stale:
+            replace_file(self._path, self._new)
+        return stale
+
+    def _would_lose_gpu_results(self) -> bool:
+        """A table that does not say what it ran on, such as upstream's, counts as a GPU's."""
+        was_cpu = notes.NO_GPU.encode() in self._old_block and b"(cuda" not in self._old_block
+        is_cpu = any(source.device == "cpu" for source in self._summary.sources)
+        has_table = _TABLE_OF_TIMES.search(self._old_block) or b"(cuda" in self._old_block
+        return is_cpu and bool(has_table) and not was_cpu and self._new != self._old
+
+    def _block(self) -> str:
+        """It holds no path of this machine, so that every checkout gives the same bytes."""
+        summary = self._summary
+        legend = notes.legend_notes(summary, "Brackets, and the lines in the plot, are 95% intervals.")
+        method = markdown.bullets([*map(markdown.text, notes.method_notes(summary)), *markdown.command_lines(summary)])
+        return "\n" + markdown.document(
+            markdown.text(notes.build_title(summary)),
+            *map(markdown.table, build_grids(summary, with_intervals=False)),
+            markdown.bullets(map(markdown.text, notes.problem_notes(summary, with_logs=False))),
+            *self._images(),
+            markdown.text(" ".join(legend)),
+            method and f"<details><summary>How it was measured</summary>\n\n{method}\n\n</details>",
+        )
+
+    def _images(self) -> Iterator[str]:
+        for path, chart in self._plots.items():
+            yield f"![{markdown.text(chart.description)}]({quote(os.path.relpath(path, self._path.parent))})"
+
+
+def write_plots(plots: dict[Path, Chart]) -> None:
+    for path in plots:
+        if path.exists() and path.stat().st_size and not _DRAWN_FROM.search(path.read_bytes()):
+            raise UsageError(
+                f"{path} is not a plot that the harness drew; move it, or choose another folder with --plots"
+            )
+    for path, chart in plots.items():
+        from harness.report.drawing import draw
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, draw(chart).encode())
+
+
+def _drawn_from(path: Path) -> str | None:
+    content = path.read_bytes() if path.is_file() else b""
+    match = _DRAWN_FROM.search(content)
+    return match[1].decode() if match and content.rstrip().endswith(b"</svg>") else None
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():
+        raise UsageError(f"there is no file {path}; give the README that holds the markers")
+    if path.stat().st_size > MAX_README_BYTES:
+        raise UsageError(f"{path} is over the limit of {MAX_README_BYTES >> 20} MiB for a README; check the path")
+    return path.read_bytes()

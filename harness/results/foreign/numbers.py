@@ -1,0 +1,67 @@
+"""Times as people write them in a table's cells."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_MILLISECONDS = {
+    name: scale
+    for names, scale in {
+        "ns nanosecond nanoseconds": 1e-6,
+        "us µs μs usec microsecond microseconds": 1e-3,
+        "ms msec msecs millisecond milliseconds": 1.0,
+        "s sec secs second seconds": 1e3,
+        "min mins minute minutes": 6e4,
+    }.items()
+    for name in names.split()
+}
+UNIT = "|".join(sorted(_MILLISECONDS, key=len, reverse=True))
+_DIGITS = r"[.,]?[0-9](?:[0-9.,'\u2019]| (?=[0-9]{3})){0,40}"
+# A spreadsheet keeps a number as text behind an apostrophe, and a tool may add the spread.
+_TIME = re.compile(
+    rf"'?(?P<sign>[-+−\u2013]?) ?(?P<digits>{_DIGITS})(?P<exponent>e[-+]?[0-9]{{1,3}})?"
+    rf"(?: ?(?:±|\+/-) ?{_DIGITS})? ?(?P<unit>{UNIT})?(?:(?<=[a-z])\.)?(?: ?(?:±|\+/-) ?{_DIGITS} ?(?:{UNIT}|%)?)?"
+)
+_SHAPES = {
+    decimal: re.compile(rf"([0-9]*|[1-9][0-9]{{0,2}}([{group} '\u2019][0-9]{{3}})+)([{decimal}][0-9]*)?")
+    for decimal, group in (".,", ",.")
+}
+
+
+class Written(NamedTuple):
+    # By decimal mark. 1,234 has two values, 1,5 has one, and 15 has the same under both.
+    values: dict[str, float]
+    # In milliseconds.
+    unit: float | None
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return len(set(self.values.values())) > 1
+
+
+def parse_time(text: str) -> Written | None:
+    match = _TIME.fullmatch(text.lower())
+    if match is None:
+        return None
+    sign = "" if match["sign"] in ("", "+") else "-"
+    values = {
+        mark: float(sign + re.sub(rf"[^0-9{mark}]", "", match["digits"]).replace(",", ".") + (match["exponent"] or ""))
+        for mark, shape in _SHAPES.items()
+        if shape.fullmatch(match["digits"])
+    }
+    return Written(values, unit_named(match["unit"] or "")) if values else None
+
+
+def unit_named(text: str) -> float | None:
+    return _MILLISECONDS.get(text.lower())
+
+
+def decimal_mark(times: Iterable[Written], usual: str) -> str | None:
+    """The one that a table's numbers show, or else its format's usual one if that reads them all alike."""
+    times = list(times)
+    shown = {mark for time in times if len(time.values) == 1 for mark in time.values}
+    if shown:
+        return shown.pop() if len(shown) == 1 else None
+    # The usual mark is a decimal mark where it gives the smaller value.
+    is_plain = all(abs(time.values[usual]) == min(map(abs, time.values.values())) for time in times)
+    return usual if is_plain else None

@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin
 from msgspec.structs import asdict, fields
 
 from harness.analysis.model import Summary
-from harness.comparison import open_comparison
 from harness.plan.files import unknown, user_path
 from harness.plan.options import Options
-from harness.progress import progress_display
 from harness.report.formats import renderer, unshown_warnings
 from harness.report.spreadsheet import build_frame
 from harness.sources import Given, load_summary
@@ -28,6 +26,9 @@ def compare(*, run_dir: Given | None = None, resume: bool = False, **options: An
     The options are the flags of `harness compare` and `harness sweep`, with _ for -. Where a flag takes several values,
     give a list; `set` also takes a dict. Bad input raises UsageError. A cell that fails raises nothing: see its status.
     """
+    from harness.comparison import open_comparison
+    from harness.progress import progress_display
+
     parsed = _options(options)
     folder = None if run_dir is None else user_path(os.fspath(run_dir))
     with open_comparison(parsed, _as_command(parsed), folder, resume) as comparison:

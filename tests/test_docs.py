@@ -29,7 +29,7 @@ def test_a_command_that_is_shown_parses_and_gives_a_plan(line, tmp_path, monkeyp
     flags = VERBS[verb].make_context(verb, arguments).params
     if verb in ("compare", "sweep"):
         plan = resolve(Options(**{name: flags.get(name) for name in Options.__struct_fields__}), Machine())
-        assert len(plan.scenarios) > 1
+        assert len(plan.scenarios) > 1 or flags["scenarios"] == "native"
 
 
 def test_every_flag_key_and_workload_is_described():

@@ -142,4 +142,6 @@ def _merged_column(columns: list[Column]) -> Column:
         known = [value for column in columns if (value := getattr(column, name)) is not None]
         return median(known) if known else None
 
-    return replace(columns[0], **{name: middle(name) for name in ("bits_per_s", "rtt_ms", "added_rtt_ms")})
+    return replace(
+        columns[0], **{name: middle(name) for name in ("bits_per_s", "rtt_ms", "added_rtt_ms", "own_rtt_ms")}
+    )

@@ -9,7 +9,7 @@ from harness.analysis.intervals import Loss, Ratio
 from harness.analysis.latency import Line, Reach, Shape
 from harness.analysis.proofs import Status
 from harness.plan.model import NATIVE, Link
-from harness.results.records import Machine, Telemetry
+from harness.results.records import Hosts, Machine, Telemetry
 
 HARNESS = "harness"
 
@@ -48,6 +48,7 @@ class Cell(Struct):
     telemetry: Telemetry | None = None
     rtt_ms: float | None = None
     added_rtt_ms: float | None = None
+    own_rtt_ms: float | None = None
     # Step times, by percentile.
     percentiles_ms: dict[int, float] = {}
     # What its proofs saw, by proof.
@@ -79,6 +80,8 @@ class Column(Struct):
     bits_per_s: float | None = None
     rtt_ms: float | None = None
     added_rtt_ms: float | None = None
+    # Of a real link between two hosts.
+    own_rtt_ms: float | None = None
 
 
 class Prediction(Struct):
@@ -130,6 +133,7 @@ class Source(Struct):
     # Where one was asked for, in place of each model's own.
     dtype: str | None = None
     machine: Machine | None = None
+    hosts: Hosts | None = None
     command: str | None = None
     rounds: int = 0
     elapsed_s: float = 0.0

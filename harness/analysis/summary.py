@@ -61,6 +61,7 @@ def _source(run: Run, folder: Path) -> Source:
         grad_mode=None if plan.runs_a_command else plan.grad_mode,
         dtype=None if header.options.dtype == "auto" else header.options.dtype,
         machine=machine,
+        hosts=header.hosts,
         command=header.command,
         rounds=len(run.rounds),
         elapsed_s=run.rounds[-1].elapsed_s if run.rounds else 0.0,
@@ -87,6 +88,7 @@ def _cell(history: History, workload: Workload, column: Column, verdict: Verdict
         telemetry=next((visit.telemetry for visit in visits if visit.telemetry), None),
         rtt_ms=column.rtt_ms,
         added_rtt_ms=column.added_rtt_ms,
+        own_rtt_ms=column.own_rtt_ms,
         evidence=describe_evidence(history, workload.name, scenario),
         variant=_variant(workload),
     )
@@ -150,4 +152,6 @@ def _column(history: History, scenario: Scenario) -> Column:
     if probes := history.probes(scenario.name):
         column.rtt_ms = 1e3 * median(probe.rtt_s for probe in probes)
         column.added_rtt_ms = 1e3 * added_rtt_s(probes)
+    if own := [probe.own_rtt_s for probe in probes if probe.own_rtt_s is not None]:
+        column.own_rtt_ms = 1e3 * median(own)
     return column

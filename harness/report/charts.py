@@ -11,6 +11,8 @@ from harness.plan.model import NATIVE
 from harness.report.figures import write_absence
 
 MAX_MODELS = 40
+# Past this, a linear axis would flatten the small losses.
+_MAX_LINEAR_PCT = 1000
 
 
 class LossRow(Struct):
@@ -29,6 +31,10 @@ class LossPanel(Struct):
     rows: list[LossRow]
     # The same for all of a chart's panels.
     span_pct: tuple[float, float]
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return self.span_pct[1] > _MAX_LINEAR_PCT
 
 
 class StepRow(Struct):
@@ -81,8 +87,10 @@ def build_charts(summary: Summary) -> dict[str, Chart]:
     models, cells = _shown_models(summary), summary.cells_by_name()
     only = f" Only the {MAX_MODELS} models that lose most are shown." * (len(models) < len(summary.workloads))
     lines = " Lines are 95% intervals." * any(cell.loss and cell.loss.low_pct is not None for cell in summary.cells)
+    losses = _loss_panels(summary, models, cells)
+    scale = " The time ratio is on a logarithmic scale." * any(panel.is_logarithmic for panel in losses)
     charts = {
-        "loss": Chart(f"Loss by model.{lines}{only}", _loss_panels(summary, models, cells)),
+        "loss": Chart(f"Each model's loss against native.{lines}{scale}{only}", list(losses)),
         "rtt": Chart(
             f"Step time against measured RTT, with the fitted line. The dashed line is native.{only}",
             _rtt_panels(summary, models, cells),
@@ -107,7 +115,7 @@ def _shown_models(summary: Summary) -> list[str]:
     return [name for name in summary.workloads if name in shown]
 
 
-def _loss_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Panel]:
+def _loss_panels(summary: Summary, models: list[str], cells: _Cells) -> list[LossPanel]:
     def row(label: str, loss: Loss | None, absence: str, is_average: bool = False) -> LossRow:
         if loss is None:
             return LossRow(label, (), absence, is_average)

@@ -13,6 +13,7 @@ def link_grid(summary: Summary) -> Grid | None:
             "Scenario": column.label,
             "Shaper": column.shaper or "none",
             "Measured RTT": f"{column.rtt_ms:.2f} ms",
+            "The link's own": _written(column.own_rtt_ms, "{:.2f} ms"),
             "Added": _written(column.added_rtt_ms if column.shaper else None, "{:z.2f} ms"),
             "Throughput": write_rate(column.bits_per_s) if column.bits_per_s else "",
         }
@@ -59,6 +60,19 @@ def startup_grids(summary: Summary) -> list[Grid]:
     return [grid for grid in grids if grid]
 
 
+def load_grids(summary: Summary) -> list[Grid]:
+    """A layer that starves the card shows here first."""
+
+    def reading(name: str, form: str) -> Callable[[Cell], str]:
+        return lambda cell: _written(getattr(cell.telemetry, name, None), form)
+
+    grids = [
+        _by_scenario(summary, "GPU utilisation", reading("utilisation_pct", "{:.0f}%")),
+        _by_scenario(summary, "Energy a step", reading("energy_per_step_j", "{:.2f} J")),
+    ]
+    return [grid for grid in grids if grid]
+
+
 def telemetry_grid(summary: Summary) -> Grid | None:
     def describe(cell: Cell) -> dict[str, str]:
         if (card := cell.telemetry) is None:
@@ -101,8 +115,10 @@ def _by_cell(summary: Summary, describe: Callable[[Cell], dict[str, str]], all_w
 
 def _by_scenario(summary: Summary, title: str, describe: Callable[[Cell], str]) -> Grid | None:
     texts = {name: text for name, cell in summary.cells_by_name().items() if (text := describe(cell))}
-    header = ["Model", *(column.label for column in summary.columns)]
-    rows = [[name, *(texts.get((name, each.scenario), "-") for each in summary.columns)] for name in summary.workloads]
+    filled = {scenario for _, scenario in texts}
+    columns = [column for column in summary.columns if column.scenario in filled]
+    header = ["Model", *(column.label for column in columns)]
+    rows = [[name, *(texts.get((name, each.scenario), "-") for each in columns)] for name in summary.workloads]
     return Grid(header, rows, caption=title) if texts else None
 
 

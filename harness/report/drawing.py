@@ -6,9 +6,12 @@ import re
 import warnings
 from collections.abc import Sequence
 
+import matplotlib
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from harness.report.charts import Chart, LossPanel, Panel, RttPanel, StepPanel
@@ -36,8 +39,6 @@ _LONE_WIDTH, _ROW_WIDTH = 270, 640
 _LINE, _ABOVE, _BELOW, _CHARACTER = 14, 20, 20, 5.3
 _RTT_HEIGHT, _VALUE_WIDTH = 110, 42
 _MAX_LABEL = 22
-# Past this, a linear axis would flatten the small losses.
-_MAX_LINEAR_PCT = 500
 
 
 def draw(chart: Chart) -> str:
@@ -50,12 +51,11 @@ def draw(chart: Chart) -> str:
     return svg.getvalue()
 
 
-def draw_inline(chart: Chart) -> list[str]:
-    """A picture for each panel, which a page can arrange by its width."""
-    pictures = (draw(Chart(f"{printable(panel.title)}. {chart.description}", [panel])) for panel in chart.panels)
+def draw_inline(chart: Chart) -> str:
+    svg = draw(chart)
     # A page has one set of ids and styles for all its pictures.
-    unshared = re.compile(r'<metadata>.*?</metadata>|<style.*?</style>|(?<=<g) id="[^"]*"', re.DOTALL)
-    return [unshared.sub("", svg[svg.index("<svg") :]).replace("<svg", '<svg role="img"', 1) for svg in pictures]
+    unshared = r'<metadata>.*?</metadata>|<style.*?</style>|(?<=<g) id="[^"]*"'
+    return re.sub(unshared, "", svg[svg.index("<svg") :], flags=re.DOTALL).replace("<svg", '<svg role="img"', 1)
 
 
 def _figure(panels: Sequence[Panel]) -> Figure:
@@ -68,7 +68,7 @@ def _figure(panels: Sequence[Panel]) -> Figure:
         labels = [_short(row.label) for row in first.rows]
         plot_height, before, below = _LINE * len(labels), 4, _BELOW
         after = _VALUE_WIDTH if isinstance(first, LossPanel) else 12
-    margin = _CHARACTER * max(map(len, labels), default=0) + 4
+    margin = max(map(_text_width, labels), default=0) + 6
     cell_width, cell_height = (width - margin) / across, _ABOVE + plot_height + below
     height = cell_height * math.ceil(len(panels) / across)
     figure = Figure(figsize=(width / 72, height / 72))
@@ -100,9 +100,9 @@ def _draw_losses(axes: Axes, panel: LossPanel, width: float) -> None:
     drawn = {place: [1 + percent / 100 for percent in row.percents] for place, row in enumerate(panel.rows)}
     values = {place: own[0] for place, own in drawn.items() if own}
     intervals = {place: own[1:] for place, own in drawn.items() if own[1:]}
-    _scale_losses(axes, panel.span_pct, most_ticks=max(int(width / 34), 2))
+    _scale_losses(axes, panel, most_ticks=max(int(width / 28), 2))
     axes.axvline(1, color=_INK, linewidth=0.8)
-    bar = {"alpha": 0.4 if intervals else 0.85, "linewidth": 8, "capstyle": "butt"}
+    bar = {"alpha": 0.5 if intervals else 0.85, "linewidth": 8, "capstyle": "butt"}
     axes.hlines(list(values), 1, list(values.values()), colour, **bar)  # type: ignore[arg-type]
     if intervals:
         lows, highs = zip(*intervals.values(), strict=True)
@@ -111,11 +111,11 @@ def _draw_losses(axes: Axes, panel: LossPanel, width: float) -> None:
         _write(axes, 1 + (_VALUE_WIDTH - 8) / width, place, row.text, "right", bold=row.is_average)
 
 
-def _scale_losses(axes: Axes, span_pct: tuple[float, float], most_ticks: int) -> None:
-    low_pct, high_pct = max(span_pct[0], -99.9), max(span_pct[1], 1)
+def _scale_losses(axes: Axes, panel: LossPanel, most_ticks: int) -> None:
+    low_pct, high_pct = max(panel.span_pct[0], -99.9), max(panel.span_pct[1], 1)
     low, high = 1 + low_pct / 100, 1 + high_pct / 100
-    if high_pct <= _MAX_LINEAR_PCT:
-        found = MaxNLocator(most_ticks, steps=[1, 2, 5, 10]).tick_values(low_pct, high_pct)
+    if not panel.is_logarithmic:
+        found = MaxNLocator(most_ticks, steps=[1, 2, 3, 4, 5, 10]).tick_values(low_pct, high_pct)
         ticks = [float(each) for each in found if low_pct <= each <= high_pct]
         axes.set_xlim(low - (high - low) / 50, high + (high - low) / 50)
     else:
@@ -161,6 +161,12 @@ def _draw_rtt(axes: Axes, panel: RttPanel) -> None:
     axes.legend(
         marks, labels, loc="upper left", ncols=2, frameon=False, borderpad=0, handletextpad=0, columnspacing=0.5
     )
+
+
+def _text_width(text: str) -> float:
+    """In a wide font, since the reader's is unknown."""
+    font = FontProperties(["DejaVu Sans"], size=matplotlib.rcParams["font.size"])
+    return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0])
 
 
 def _write(axes: Axes, across: float, row: int, text: str, side: str, bold: bool = False) -> None:

@@ -14,6 +14,7 @@ _FACTS_OF_A_RUN = (
     "size",
     "grad_mode",
     "machine",
+    "hosts",
     "started",
     "command",
     "rounds",

@@ -8,6 +8,7 @@ from harness.analysis.intervals import MIN_ROUNDS
 from harness.analysis.model import HARNESS, Column, Source, Summary
 from harness.plan.catalogue import CATALOGUE
 from harness.report.figures import WIDE_MARK, ZERO_MARK, counted, is_wide, write_absence, write_rate
+from harness.results.records import Hosts
 
 NO_GPU = "CPU, no GPU"
 
@@ -160,14 +161,18 @@ def prediction_notes(summary: Summary) -> list[str]:
 
 def _links(columns: list[Column]) -> list[str]:
     described = [
-        f"{column.label} {column.rtt_ms:.2f} ms ("
-        + (f"{column.added_rtt_ms:z.2f} ms added" if column.shaper else "loopback")
-        + (f", {write_rate(column.bits_per_s)})" if column.bits_per_s else ")")
+        f"{column.label} {column.rtt_ms:.2f} ms ({_link_facts(column)})"
         for column in columns
         if column.rtt_ms is not None
     ]
-    shaper = next((column.shaper for column in columns if column.shaper), "none")
+    shaper = _distinct((column.shaper for column in columns), " and ") or "none"
     return [f"Shaper: {shaper}. Measured RTT: {'; '.join(described)}."] if described else []
+
+
+def _link_facts(column: Column) -> str:
+    own = None if column.own_rtt_ms is None else f"{column.own_rtt_ms:.2f} ms the link's own"
+    added = f"{column.added_rtt_ms:z.2f} ms added" if column.shaper else None if own else "loopback"
+    return _distinct([own, added, write_rate(column.bits_per_s) if column.bits_per_s else None], ", ")
 
 
 def _provenance(source: Source, named: bool) -> str:
@@ -177,4 +182,15 @@ def _provenance(source: Source, named: bool) -> str:
     if source.tool != HARNESS:
         return f"{measured}{when}{f' with {versions}' * bool(versions)}." if when or versions else ""
     facts = [f"{counted(source.rounds, 'round')} in {source.elapsed_s:.0f} s", source.grad_mode, versions]
-    return f"{measured}{when}, as a single tenant: {_distinct(facts)}."
+    return f"{measured}{when}, as a single tenant: {_distinct(facts)}.{_placement(source.hosts)}"
+
+
+def _placement(hosts: Hosts | None) -> str:
+    if hosts is None:
+        return ""
+    if hosts.server:
+        client = hosts.client or "the machine that ran the command"
+        return f" Native and the servers ran on {hosts.server}, and the workers of scenarios with a link on {client}."
+    if hosts.node:
+        return f" It ran in pods of {hosts.client} on node {hosts.node}, one scenario at a time."
+    return f" It ran on {hosts.client}."

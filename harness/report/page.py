@@ -7,9 +7,15 @@ import jinja2
 from harness.analysis.model import HARNESS, Summary
 from harness.analysis.proofs import Status
 from harness.report import details, figures, notes
-from harness.report.charts import build_charts
+from harness.report.charts import Chart, build_charts
 from harness.report.drawing import colour_of, draw_inline
 from harness.report.grids import build_answers, is_dealt_out, loss_grids, sweep_grids
+
+
+def _panels_of(chart: Chart) -> list[Chart]:
+    """A picture for each panel, which the page can arrange by its width."""
+    return [Chart(f"{figures.printable(panel.title)}. {chart.description}", [panel]) for panel in chart.panels]
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("harness.report", "."),
@@ -22,6 +28,8 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals |= {
     "figures": figures,
     "colour": colour_of,
+    "draw": draw_inline,
+    "panels_of": _panels_of,
     "faults": {*get_args(Status), "no time"} - {"ok", "unverified"},
 }
 
@@ -33,9 +41,10 @@ def render_page(summary: Summary) -> str:
         facts=notes.title_facts(summary),
         answers=build_answers(summary),
         is_unverified=any(cell.status == "unverified" for cell in summary.cells),
+        has_intervals=any(cell.loss and cell.loss.low_pct is not None for cell in summary.cells),
         problems=notes.problem_notes(summary),
         legend=notes.legend_notes(summary),
-        charts={name: (chart.description, draw_inline(chart)) for name, chart in build_charts(summary).items()},
+        charts=build_charts(summary),
         # The page's own answers stand in for an overview.
         losses=loss_grids(summary)[is_dealt_out(summary) :],
         fits=sweep_grids(summary),
@@ -43,6 +52,7 @@ def render_page(summary: Summary) -> str:
         steps=details.step_grid(summary),
         startups=details.startup_grids(summary),
         telemetry=details.telemetry_grid(summary),
+        loads=details.load_grids(summary),
         links=details.link_grid(summary),
         evidence=details.evidence_grid(summary) if is_run else None,
         provenance=notes.provenance_notes(summary),

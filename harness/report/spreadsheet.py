@@ -79,6 +79,7 @@ def _row(summary: Summary, cell: Cell, product: str | None, fit: Fit | None) -> 
         "cause": cell.cause,
         "log": summary.log_path(cell),
         "interleaved": summary.interleaved,
+        "own_rtt_ms": cell.own_rtt_ms,
     }
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 
+import pytest
 import yaml
 
 from tests.support.cli import ONE_ROUND, REPOSITORY, workload
@@ -42,74 +43,72 @@ def test_what_the_build_copies_installs_as_a_whole_harness(harness, tmp_path):
     assert files_in(site / "harness") == files_in(REPOSITORY / "harness") | shipped
 
 
+class Pod:
+    def __init__(self, cluster, restart_policy, results, mount, **container):
+        self.cluster, self.namespace = cluster, cluster.namespace()
+        container |= {"name": "harness", "image": cluster.image, "volumeMounts": [{"name": "runs", "mountPath": mount}]}
+        spec = {"hostname": self.namespace, "restartPolicy": restart_policy}
+        spec |= {"containers": [container], "volumes": [{"name": "runs", **results}]}
+        metadata = {"name": "harness", "namespace": self.namespace}
+        cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+    def status(self):
+        return self.cluster.get("pod", "harness", "-n", self.namespace)["status"]
+
+    def restarts(self):
+        return self.status()["containerStatuses"][0]["restartCount"]
+
+    def log(self):
+        return self.cluster.run("kubectl", "logs", "harness", "-n", self.namespace).stdout
+
+    def execute(self, *command):
+        return self.cluster.kubectl("exec", "harness", "-n", self.namespace, "--", *command)
+
+
+@pytest.fixture(scope="module")
+def akash_pod(cluster):
+    sdl = yaml.safe_load((REPOSITORY / "deploy/akash.yaml").read_text())
+    service = sdl["services"]["harness"]
+    # No server of the harness can be given such a port by chance.
+    assert all(exposed["port"] < 1024 for exposed in service["expose"])
+    # A provider makes such a volume an emptyDir in memory, and the service a pod that is always restarted.
+    volumes = {volume.get("name"): volume for volume in sdl["profiles"]["compute"]["harness"]["resources"]["storage"]}
+    assert volumes["results"]["attributes"]["class"] == "ram"
+    return Pod(
+        cluster,
+        "Always",
+        {"emptyDir": {"medium": "Memory"}},
+        service["params"]["storage"]["results"]["mount"],
+        command=service["command"],
+        args=[*service["args"], *QUICK],
+        securityContext={"allowPrivilegeEscalation": False},
+    )
+
+
+# The other pod starts meanwhile.
+@pytest.mark.usefixtures("akash_pod")
 def test_it_measures_as_any_user_with_no_privileges_and_leaves_the_run_in_the_mounted_folder(cluster, harness):
-    namespace, results = cluster.namespace(), cluster.shared_folder()
-    container = {
-        "name": "harness",
-        "image": cluster.image,
-        "args": ["compare", *QUICK],
-        "securityContext": {"runAsUser": 4321, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        "volumeMounts": [{"name": "results", "mountPath": "/results"}],
-    }
-    start(cluster, namespace, container, "Never", {"hostPath": {"path": str(results)}})
-    cluster.wait_for(lambda: pod(cluster, namespace)["phase"] in ("Succeeded", "Failed"))
-    assert "Loss(Same AZ)" in cluster.kubectl("logs", "harness", "-n", namespace)
+    results = cluster.shared_folder()
+    nobody = {"runAsUser": 4321, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    volume = {"hostPath": {"path": str(results)}}
+    pod = Pod(cluster, "Never", volume, "/results", args=["compare", *QUICK], securityContext=nobody)
+    cluster.wait_for(lambda: pod.status()["phase"] in ("Succeeded", "Failed"))
+    assert "Loss(Same AZ)" in pod.log()
     # On a busy machine the link may miss its delay, but nothing may be refused.
     cells = harness.summary("report", results / "runs/latest")["cells"]
     assert [cell["status"] for cell in cells] in (["ok", "ok"], ["ok", "off-target"])
 
 
-def test_on_akash_it_stays_up_listens_nowhere_and_keeps_its_run_over_a_restart(cluster):
-    sdl = yaml.safe_load((REPOSITORY / "deploy/akash.yaml").read_text())
-    service = sdl["services"]["harness"]
-    volumes = {volume.get("name"): volume for volume in sdl["profiles"]["compute"]["harness"]["resources"]["storage"]}
-    # A provider makes such a volume an emptyDir in memory, and the service a pod that is always restarted.
-    assert volumes["results"]["attributes"]["class"] == "ram"
-    container = {
-        "name": "harness",
-        "image": cluster.image,
-        "command": service["command"],
-        "args": [*service["args"], *QUICK],
-        "securityContext": {"allowPrivilegeEscalation": False},
-        "volumeMounts": [{"name": "results", "mountPath": service["params"]["storage"]["results"]["mount"]}],
-    }
-    namespace = cluster.namespace()
-    start(cluster, namespace, container, "Always", {"emptyDir": {"medium": "Memory"}})
+def test_on_akash_it_stays_up_listens_nowhere_and_keeps_its_run_over_a_restart(cluster, akash_pod):
+    cluster.wait_for(lambda: "close the lease" in akash_pod.log())
+    assert "Loss(Same AZ)" in akash_pod.log() and akash_pod.restarts() == 0
+    assert akash_pod.execute("ss", "--listening", "--tcp", "--udp", "--no-header") == ""
 
-    def inside(*command):
-        return cluster.kubectl("exec", "harness", "-n", namespace, "--", *command)
-
-    def log():
-        return cluster.run("kubectl", "logs", "harness", "-n", namespace).stdout
-
-    cluster.wait_for(lambda: "close the lease" in log())
-    assert "Loss(Same AZ)" in log()
-    assert pod(cluster, namespace)["containerStatuses"][0]["restartCount"] == 0
-    assert inside("ss", "--listening", "--tcp", "--udp").splitlines()[1:] == []
-    # No server of the harness can be given this port by chance.
-    assert all(exposed["port"] < 1024 for exposed in service["expose"])
-
-    saved = inside("cat", "/results/run/rounds/001.json")
-    cluster.crash(namespace)
-    cluster.wait_for(lambda: pod(cluster, namespace)["containerStatuses"][0]["restartCount"] == 1)
-    cluster.wait_for(lambda: "close the lease" in log())
-    assert "Loss(Same AZ)" in log()
-    assert saved and inside("cat", "/results/run/rounds/001.json") == saved
-
-
-def start(cluster, namespace, container, restart_policy, results):
-    spec = {
-        "hostname": namespace,
-        "containers": [container],
-        "restartPolicy": restart_policy,
-        "volumes": [{"name": "results", **results}],
-    }
-    metadata = {"name": "harness", "namespace": namespace}
-    cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-
-
-def pod(cluster, namespace):
-    return cluster.get("pod", "harness", "-n", namespace)["status"]
+    saved = akash_pod.execute("cat", "/results/run/rounds/001.json")
+    cluster.crash(akash_pod.namespace)
+    cluster.wait_for(lambda: akash_pod.restarts() == 1 and "close the lease" in akash_pod.log())
+    assert "Loss(Same AZ)" in akash_pod.log()
+    assert akash_pod.execute("cat", "/results/run/rounds/001.json") == saved
 
 
 def files_in(folder):

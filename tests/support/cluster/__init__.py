@@ -8,12 +8,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from tests.support.cli import REPOSITORY, wait_until
+from tests.support.cli import REPOSITORY
 from tests.support.cluster import programs
 from tests.support.cluster.images import IMAGE, MOUNTED, write_images
 from tests.support.cluster.sandbox import API_ADDRESS, API_SERVICE_ADDRESS, ROOT_ID
@@ -57,7 +58,7 @@ class Cluster:
     def namespace(self):
         name = f"test-{secrets.token_hex(4)}"
         self.kubectl("create", "namespace", name)
-        wait_until(lambda: self.get("serviceaccounts", "-n", name)["items"])
+        self.wait_for(lambda: self.get("serviceaccounts", "-n", name)["items"])
         return name
 
     def shared_folder(self):
@@ -108,10 +109,13 @@ class Cluster:
         path.write_text(json.dumps(config))
         return path
 
-    def wait_for(self, condition):
-        wait_until(condition, must=False)
-        logs = (f"{log.name}:\n{log.read_text()[-2000:]}" for log in self.folder.glob("*.log"))
-        assert condition(), "\n".join(logs)
+    def wait_for(self, condition, patience_s=240):
+        """It asks seldom, since kubectl would take a whole core from the pods."""
+        deadline = time.monotonic() + patience_s
+        while not condition():
+            logs = (f"{log.name}:\n{log.read_text()[-2000:]}" for log in self.folder.glob("*.log"))
+            assert time.monotonic() < deadline, "\n".join(logs)
+            time.sleep(0.3)
 
     def ready_nodes(self):
         conditions = [condition for node in self.get("nodes")["items"] for condition in node["status"]["conditions"]]

@@ -16,7 +16,7 @@ from harness.results.records import Run
 # One probe on a busy machine, or one pair of native runs, can mislead. Such a cell gets more rounds to clear itself.
 _ROUNDS_TO_CLEAR = {"off-target": 3, "wrong-output": 2}
 # Of the variance that a round may have. The rest is for what differs between processes.
-_TURNS_PART = 0.2
+_TURNS_PART = 0.1
 _FINEST_TARGET = 1e-6
 
 

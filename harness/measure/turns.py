@@ -5,11 +5,11 @@ import random
 from harness.protocol import TakeTurn
 
 # A shared host changes speed within a tenth of a second, so many short turns cancel more noise than a few long ones.
-_STEPS = 2.5
-_MIN_TURN_S, _MAX_TURN_S = 0.005, 0.02
+_STEPS = 3
+_MIN_TURN_S, _MAX_TURN_S = 0.008, 0.02
 # Another worker has just had the core and the device. This brings the caches back, unless a step is so long that they
 # make no difference.
-_WARM_UP_S = 0.004
+_WARM_UP_S = 0.01
 _LONG_STEP_S = 0.1
 
 

@@ -37,16 +37,16 @@ def add_direct_methods(client: Client) -> None:
     RemoteTensor.to = _to  # type: ignore[method-assign, assignment]
 
 
-def _is_unwatched(tensor: RemoteTensor) -> bool:
-    """Neither autograd nor a mode has to see the call."""
-    return _in_inference_mode() and not (_has_function_mode() or _dispatch_modes()) and tensor.is_inference()
+def _is_unwatched() -> bool:
+    """Neither autograd nor a mode has to see the call, unless it makes a view of a normal tensor."""
+    return _in_inference_mode() and not (_has_function_mode() or _dispatch_modes())
 
 
 def _arithmetic(client: Client, operator: Operator, name: str) -> Method:
     dispatched = getattr(torch.Tensor, name)
 
     def method(self: RemoteTensor, other: Any) -> Any:
-        if type(other) in _OPERAND_TYPES and _is_unwatched(self):
+        if type(other) in _OPERAND_TYPES and _is_unwatched():
             return client.run(operator, (self, other))
         return dispatched(self, other)
 
@@ -58,7 +58,7 @@ def _taking_sizes(client: Client, operator: Operator, name: str) -> Method:
 
     def method(self: RemoteTensor, *args: Any, **kwargs: Any) -> Any:
         sizes = args[0] if len(args) == 1 and isinstance(args[0], _SEQUENCES) else args
-        if {*map(type, sizes)} == _INTEGERS and not kwargs and _is_unwatched(self):
+        if {*map(type, sizes)} == _INTEGERS and not kwargs and _is_unwatched() and self.is_inference():
             return client.run_view(operator, self, (tuple(sizes),))
         return dispatched(self, *args, **kwargs)
 
@@ -69,7 +69,13 @@ def _taking_dimensions(client: Client, operator: Operator, name: str, count: int
     dispatched = getattr(torch.Tensor, name)
 
     def method(self: RemoteTensor, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == count and {*map(type, args)} == _INTEGERS and not kwargs and _is_unwatched(self):
+        if (
+            len(args) == count
+            and {*map(type, args)} == _INTEGERS
+            and not kwargs
+            and _is_unwatched()
+            and self.is_inference()
+        ):
             return client.run_view(operator, self, args)
         return dispatched(self, *args, **kwargs)
 
@@ -77,6 +83,6 @@ def _taking_dimensions(client: Client, operator: Operator, name: str, count: int
 
 
 def _to(self: RemoteTensor, *args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and not kwargs and _is_unwatched(self) and args[0] is self.dtype:
+    if len(args) == 1 and not kwargs and _is_unwatched() and args[0] is self.dtype:
         return self
     return torch.Tensor.to(self, *args, **kwargs)

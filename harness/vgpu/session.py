@@ -5,9 +5,10 @@ import torch
 from harness.vgpu import values, wire
 from harness.vgpu.transport import Transport
 
-# The first batch after a wait is short, so that the device starts early; later ones save system calls.
+# The first batch after a wait is short, so that the device starts early; longer ones save system calls, but
+# leave the server more to do once the client waits.
 _FIRST_BATCH = 4
-_FULL_BATCH = 16
+_FULL_BATCH = 8
 _MAX_HELD_BYTES = 1 << 20
 
 _ERRORS: dict[str, type[Exception]] = {

@@ -7,8 +7,8 @@ from typing import Protocol
 import torch
 
 from harness.vgpu import wire
+from harness.vgpu.admission import torch_release
 from harness.vgpu.executor import Executor
-from harness.vgpu.server import torch_release
 from harness.worker.switches import apply_settings, read_settings
 
 

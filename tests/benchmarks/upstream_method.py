@@ -55,7 +55,8 @@ def compare_time(run, *checked):
     cells = {f"{cell.workload}:{cell.scenario}": cell for cell in summary.cells}
     total_s = sum(expected_s(cell.times) for cell in cells.values())
     half_width = statistics.median(cell.loss.half_width for cell in cells.values() if cell.loss)
-    print(f"{len(cells)} cells: {total_s:.0f} s against {summary.elapsed_s:.0f} s, {total_s / summary.elapsed_s:.1f}x")
+    own_s = run.rounds[-1].elapsed_s
+    print(f"{len(cells)} cells: {total_s:.0f} s against {own_s:.0f} s, {total_s / own_s:.1f}x")
     print(f"median half-width {half_width:.1%}", flush=True)
     for name in checked:
         print(f"{name}: expected {expected_s(cells[name].times):.1f} s, took {really_run_s(run, cells[name]):.1f} s")

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.vgpu import values, wire
-from harness.vgpu.server import torch_release
+from harness.vgpu.admission import torch_release
 from harness.vgpu.transport import connect
 
 

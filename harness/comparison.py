@@ -74,7 +74,7 @@ def open_comparison(options: Options, arguments: list[str], folder: Path | None,
         stopwatch = Stopwatch(time.monotonic, saved.rounds[-1].elapsed_s if saved and saved.rounds else 0.0)
         started = datetime.now(UTC)
         resolve_scenarios(options)  # A mistake in them should not wait for a host.
-        agent, capabilities, hosts = stack.enter_context(open_hosts(options))
+        agent, capabilities, hosts = stack.enter_context(open_hosts(options, saved))
         plan = resolve(options, capabilities)
         sources = {} if options.runs_here else sources_of(plan)
         secrets = secrets_of(plan, options.set or ())

@@ -28,13 +28,13 @@ def diagnose(options: Options) -> Generator[Finding, None, None]:
     settings = product_vars(options.config, options.set or ())
     products = [Product(name, settings, options.runs_here) for name in shipped_names(PRODUCTS)]
     with open_hosts(options) as placement:
-        yield from _findings(placement.agent, placement.capabilities, options.device, products)
+        yield from _findings(placement.agent, placement.capabilities, options, products)
 
 
 def _findings(
-    agent: Agent, capabilities: AgentCapabilities, asked_device: str | None, products: list[Product]
+    agent: Agent, capabilities: AgentCapabilities, options: Options, products: list[Product]
 ) -> Iterator[Finding]:
-    device = resolve_device(asked_device, capabilities)
+    device = resolve_device(options.device, capabilities)
     driver = capabilities.machine.versions.get("driver")
     yield Finding("driver", driver is not None, driver or "no NVIDIA driver answers; install one to measure a GPU")
 
@@ -50,6 +50,9 @@ def _findings(
         yield Finding(f"shaper {shaper}", not problem, problem or "carried a connection")
 
     for product in products:
+        if options.in_pods and any(mode.pod and mode.pod.injected for mode in product.modes.values()):
+            yield Finding(f"product {product.name}", False, "the cluster injects it, so only a run's proofs can tell")
+            continue
         problems = filter(
             None, (capabilities.install_problem(product.layer(mode), with_libraries=True) for mode in product.modes)
         )

@@ -12,6 +12,7 @@ from statistics import median_low
 from msgspec.structs import replace
 
 from harness import protocol
+from harness.agent import injection
 from harness.agent.cores import Cores
 from harness.agent.environment import Environment
 from harness.agent.network import messages
@@ -29,6 +30,8 @@ from harness.serving import FaultError, fault_with
 
 # A worker can notice that its server has died before the server's keeper has said so.
 _DYING_S = 0.25
+# Unlike that of a command, its worker uses the device as it starts.
+_ONLY_CONNECTING = (Workload("probe-sync", "fp32"),)
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Station:
         core, private = self._site.cores.delay_line, self._scenario.mode.binds_all
         match request:
             case protocol.OpenLink():
-                network = self._new_link()
+                network = self._new_link(self._injected_network(deadline))
                 return self._link.ask(messages.Build(network, self._scenario.link, core, private, request.gate))
             case protocol.OpenGate():
                 self._new_link()
@@ -122,8 +125,18 @@ class Station:
                 self._stop()
                 return None
 
-    def _new_link(self) -> Network:
-        network = self._site.plan.network
+    def _injected_network(self, deadline: float) -> Network | None:
+        pod = self._scenario.mode.pod
+        if pod is None or pod.port is None:
+            return None
+        try:
+            self._start_worker(*self._set_up(), deadline, _ONLY_CONNECTING)
+            return injection.network_to(pod.port)
+        finally:
+            self._stop()
+
+    def _new_link(self, network: Network | None = None) -> Network:
+        network = network or self._site.plan.network
         assert network is not None
         if self._has_link:
             self._link.close()
@@ -159,10 +172,12 @@ class Station:
                 raise self._server.timed_out("become ready")
         return time.monotonic() - began
 
-    def _start_worker(self, environment: Environment, route: Route | None, deadline: float) -> Startup:
+    def _start_worker(
+        self, environment: Environment, route: Route | None, deadline: float, workloads: tuple[Workload, ...] = ()
+    ) -> Startup:
         plan, mode, began = self._site.plan, self._scenario.mode, time.monotonic()
         assert self._scratch is not None
-        self._workloads = unpack(plan.workloads, self._site.sources, Path(self._scratch))
+        self._workloads = unpack(workloads or plan.workloads, self._site.sources, Path(self._scratch))
         self._worker = Responder(
             functools.partial(
                 self._launch,
@@ -175,7 +190,13 @@ class Station:
             )
         )
         self._running.append(self._worker)
-        card = self._worker.ask(self._settings(environment.fill(mode.device or plan.device)), deadline, self._server)
+        settings = self._settings(environment.fill(mode.device or plan.device))
+        try:
+            card = self._worker.ask(settings, deadline, self._server)
+        except FaultError as error:
+            if mode.pod and mode.pod.injected:
+                error.fault = injection.explain_failed_start(error.fault, self._scenario.proof)
+            raise
         return Startup(worker_s=time.monotonic() - began, card=card)
 
     def _is_ready(self, server: Process, environment: Environment, route: Route | None, deadline: float) -> bool:

@@ -7,7 +7,7 @@ from harness.analysis.intervals import holm_rejections
 from harness.analysis.model import Caution, Cell
 from harness.analysis.proofs import reference_of
 from harness.plan.model import NATIVE, Proof, Scenario
-from harness.results.records import Card, Visit
+from harness.results.records import Card, Round, Visit
 
 # An idle card shows a few MiB in use; one more CUDA context takes hundreds.
 _NEIGHBOUR_MEMORY_BYTES = 200 << 20
@@ -148,9 +148,12 @@ def _about_native_preloads(history: History) -> Iterator[Caution]:
 
 
 def _about_card(history: History, scenario: Scenario) -> Iterator[Caution]:
-    native, own = _card(history, NATIVE), _card(history, scenario.name)
-    if native is None or own is None:
+    cards = ((_card(measured, NATIVE), _card(measured, scenario.name)) for measured in history.run.rounds)
+    pairs = [(native, own) for native, own in cards if native and own]
+    if not pairs:
         return
+    # A pod may be given another of its node's cards in any round.
+    native, own = max(pairs, key=lambda pair: pair[0].uuid != pair[1].uuid)
     if own.uuid != native.uuid:
         yield Caution("other-card", f"{scenario.label} ran on another card than native ({own.name}, {own.uuid}).")
     if (own.multiprocessors, own.memory_bytes) != (native.multiprocessors, native.memory_bytes):
@@ -189,9 +192,9 @@ def _about_unlikely_losses(scenario: Scenario, cells: list[Cell]) -> Iterator[Ca
         )
 
 
-def _card(history: History, scenario: str) -> Card | None:
-    startups = (measured.startups.get(scenario) for measured in history.run.rounds)
-    return next((startup.card for startup in startups if startup and startup.card), None)
+def _card(measured: Round, scenario: str) -> Card | None:
+    startup = measured.startups.get(scenario)
+    return startup.card if startup else None
 
 
 def _share(card: Card) -> str:

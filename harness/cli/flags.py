@@ -29,4 +29,4 @@ Config = Annotated[str | None, text("FILE", "Products' and hosts' settings. Defa
 Assignments = Annotated[list[str] | None, text("PRODUCT.NAME=VALUE", "One product setting; may be repeated.", "--set")]
 RunDir = Annotated[str | None, text("DIR", "Where to save the run. Default: runs/<UTC time>.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Finish the run in --run-dir, or the newest one.")]
-Format = Annotated[str, text("md|csv|json", "The table's format. Default: md.", "--format")]
+Format = Annotated[str, text("md|csv|json|html", "The table's format. Default: md.", "--format")]

@@ -1,5 +1,6 @@
 """Opens the hosts that the options name, as one agent."""
 
+import importlib.util
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,8 +15,9 @@ from harness.hosts.two_hosts import TwoHosts
 from harness.plan.config import Config, read_config
 from harness.plan.hosts import Host, SshSettings, parse_hosts
 from harness.plan.options import Options
+from harness.plan.resolve import resolve_scenarios
 from harness.protocol import Agent, Crossing, ask, require
-from harness.results.records import Fault, Hosts, Machine
+from harness.results.records import Fault, Hosts, Machine, Run
 
 # Native and the worker must run the same model code.
 _SHARED_LIBRARIES = ("torch", "transformers", "torch_geometric")
@@ -29,13 +31,16 @@ class Placement(NamedTuple):
 
 
 @contextmanager
-def open_hosts(options: Options) -> Iterator[Placement]:
+def open_hosts(options: Options, saved: Run | None = None) -> Iterator[Placement]:
     client, server = parse_hosts(options)
     config = read_config(options.config)
     hosts = Hosts(client=options.client_host, server=options.server_host)
     with ExitStack() as stack:
         agent: Agent
-        agent = workers = _over_ssh(client, config, stack)[0] if client else stack.enter_context(local_agent())
+        if client and client.kind == "k8s":
+            agent, hosts.node = _in_pods(client.name, options, config, saved, stack)
+        else:
+            agent = workers = _over_ssh(client, config, stack)[0] if client else stack.enter_context(local_agent())
         if server:
             servers, hostname = _over_ssh(server, config, stack)
             agent = TwoHosts(workers, servers, _find_crossing(workers, servers, server, hostname, config))
@@ -44,6 +49,27 @@ def open_hosts(options: Options) -> Iterator[Placement]:
         if hosts.client_machine:
             _require_same_libraries(hosts.client_machine, capabilities.machine)
         yield Placement(agent, capabilities, hosts if client or server else None)
+
+
+def _in_pods(
+    namespace: str, options: Options, config: Config, saved: Run | None, stack: ExitStack
+) -> tuple[Agent, str | None]:
+    """Also gives their node, which a run that is resumed keeps."""
+    if not config.kubernetes.image:
+        raise UsageError('k8s:// needs an image of this harness; add [kubernetes] and image = "..." to harness.toml')
+    if importlib.util.find_spec("kubernetes") is None:
+        raise UsageError(
+            "k8s:// needs its client; install the harness with its extra, as in pip install '.[kubernetes]'"
+        )
+    from harness.hosts.kubernetes.manifest import Manifests
+    from harness.hosts.kubernetes.pods import open_pods
+
+    scenarios = resolve_scenarios(options)
+    manifests = Manifests(config.kubernetes, scenarios, options.device != "cpu", options.interface is not None)
+    node = saved.header.hosts.node if saved and saved.header.hosts else None
+    proven = {name for measured in saved.rounds for name in measured.startups} if saved else set()
+    pods = stack.enter_context(open_pods(namespace, manifests, node, proven))
+    return pods, pods.node
 
 
 def _over_ssh(host: Host, config: Config, stack: ExitStack) -> tuple[AgentConnection, str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.plan.files import read_toml, user_path
-from harness.plan.hosts import SshSettings
+from harness.plan.hosts import KubernetesSettings, SshSettings
 from harness.plan.model import Frozen
 
 DEFAULT_CONFIG = Path("harness.toml")
@@ -15,6 +15,7 @@ ProductVars = dict[str, dict[str, str]]
 class Config(Frozen, frozen=True):
     products: dict[str, dict[str, str | int | float]] = {}
     ssh: dict[str, SshSettings] = {}
+    kubernetes: KubernetesSettings = KubernetesSettings()
 
 
 def read_config(config: str | None) -> Config:

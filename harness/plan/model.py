@@ -1,8 +1,9 @@
 """The plan: everything that a run will do, with no choice left open."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Annotated, Literal, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 NATIVE = "native"
@@ -47,6 +48,30 @@ class Proof(Frozen, frozen=True):
         return bool(self.cuda_attributes or self.memory or self.device_name)
 
 
+class PodMarks(Frozen, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    env: dict[str, str] = {}
+
+    def with_tables(self, change: Callable[[dict[str, str]], dict[str, str]]) -> Self:
+        return replace(self, labels=change(self.labels), annotations=change(self.annotations), env=change(self.env))
+
+
+class Pod(PodMarks, frozen=True):
+    """What switches a mode on in Kubernetes."""
+
+    # Limits, in place of those that give a pod a whole card.
+    resources: dict[str, str | int | float] = {}
+    # The cluster puts the layer in, so the harness starts and sets nothing.
+    injected: bool = False
+    # Of a server whose address the product picks.
+    port: Annotated[int, Meta(gt=0, lt=65536)] | None = None
+    limits: str | None = None
+    proof: Proof | None = None
+    # For the run's other pods, which the product must leave alone.
+    off: PodMarks = PodMarks()
+
+
 class Mode(Frozen, frozen=True):
     """One table of a product file, with its placeholders unfilled."""
 
@@ -64,6 +89,12 @@ class Mode(Frozen, frozen=True):
     burst: str = "2s"
     binds_all: bool = False
     proof: Proof = Proof()
+    # A plan keeps it only on Kubernetes.
+    pod: Pod | None = None
+
+    @property
+    def picks_its_address(self) -> bool:
+        return self.pod is not None and self.pod.port is not None
 
     def without_server(self) -> "Mode":
         return replace(self, server=(), server_env={}, ready=(), stop=(), binds_all=False)
@@ -151,6 +182,7 @@ class Plan(Frozen, frozen=True):
     seed: int
     # Of a sweep, as a fraction.
     max_loss: float | None = None
+    in_pods: bool = False
 
     @property
     def runs_a_command(self) -> bool:
@@ -159,4 +191,4 @@ class Plan(Frozen, frozen=True):
     def runs_alone(self, scenario: Scenario) -> bool:
         # An interface has one delay at a time.
         shapes_interface = bool(scenario.link and self.network and self.network.interface)
-        return scenario.mode.exclusive or shapes_interface
+        return scenario.mode.exclusive or shapes_interface or self.in_pods

@@ -27,7 +27,12 @@ def choose_network(
     has_server_host: bool = False,
 ) -> Network | None:
     """The first shaper that honours every scenario and works on the machine."""
-    served = [scenario for scenario in scenarios if scenario.uses_network]
+    for scenario in (scenario for scenario in scenarios if scenario.mode.picks_its_address):
+        if asked not in (None, "netem") or server or interface:
+            raise UsageError(f"{scenario.name} uses netem in its own pod; leave out --shaper, --server and --interface")
+        if refusal := _refusal(Network("netem", "the pod's"), scenario, has_server_host):
+            raise UsageError(f"cannot shape the link in a pod: {refusal}")
+    served = [scenario for scenario in scenarios if scenario.uses_network and not scenario.mode.picks_its_address]
     flag = "--interface" if interface else "--server" if server else "--server-host" if has_server_host else None
     if flag and not any(scenario.link for scenario in served):
         raise UsageError(f"{flag} needs a scenario with a remote server; add one, such as cross-az")
@@ -62,5 +67,5 @@ def _refusal(network: Network, scenario: Scenario, has_server_host: bool) -> str
     if network.shaper == "netem" and (link.bits_per_s or 0) > NETEM_MAX_BITS_PER_S:
         return f"the rate of {scenario.name} is over 34gbit; lower it or leave it out"
     if network.interface and link.packet_loss:
-        return f"an interface's offloads would lose whole bursts, not the packets of {scenario.name}; drop --interface"
+        return f"an interface's offloads would lose whole bursts, not the packets of {scenario.name}; drop packet_loss"
     return None

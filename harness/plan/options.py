@@ -28,3 +28,7 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     @property
     def runs_here(self) -> bool:
         return self.client_host is None and self.server_host is None
+
+    @property
+    def in_pods(self) -> bool:
+        return (self.client_host or "").startswith("k8s://")

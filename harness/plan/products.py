@@ -12,6 +12,7 @@ from harness.plan import placeholders
 from harness.plan.config import ProductVars
 from harness.plan.files import SHIPPED, find_toml, read_toml, unknown
 from harness.plan.model import Frozen, Layer, Mode, ModeName, Proof
+from harness.plan.pods import in_a_pod, outside_pods
 from harness.plan.units import parse_bytes, parse_seconds
 
 PRODUCTS = SHIPPED / "products"
@@ -44,7 +45,7 @@ class Product:
         expand: Callable[[str], str] = os.path.expanduser if runs_here else str
         self._vars = {name: expand(str(value)) for name, value in (file.vars | chosen).items()}
 
-    def layer(self, mode_name: ModeName, server_runs: bool = False) -> Layer:
+    def layer(self, mode_name: ModeName, server_runs: bool = False, in_pods: bool = False) -> Layer:
         """With `server_runs` the user has started the server, and the worker reaches it as a remote one."""
         uses_running_server = server_runs and mode_name != "ngpu"
         mode = self.modes.get("remote" if uses_running_server else mode_name)
@@ -53,12 +54,15 @@ class Product:
                 f"{self.name} has no {mode_name} mode; choose a scenario for one of its modes: "
                 f"{', '.join(self.modes) or 'none, so add an [ngpu], [local] or [remote] table'}"
             )
+        where = f"{self._path}, {mode_name} mode"
+        # A server of the user's takes the place of the one that the cluster would start.
+        uses_pod = in_pods and not (uses_running_server and mode.pod and mode.pod.injected)
+        mode = in_a_pod(mode, self._vars, where) if uses_pod else outside_pods(mode, where)
+        limits = (mode.pod and mode.pod.limits) or self._limits
         if uses_running_server:
             mode = mode.without_server()
-        has_port = uses_running_server or any(
-            "{bind_port}" in text for text in (*mode.server, *mode.server_env.values())
-        )
-        where = f"{self._path}, {mode_name} mode"
+        binds = any("{bind_port}" in text for text in (*mode.server, *mode.server_env.values()))
+        has_port = uses_running_server or mode.picks_its_address or binds
         if mode_name == "remote" and not has_port:
             raise UsageError(f"{where}: no `server` takes {{bind_port}}; add one, or pass --server HOST:PORT")
         if mode.proof.waits_for_server and not (mode.server or has_port):
@@ -73,7 +77,7 @@ class Product:
             proof=self._proof(mode, has_port, where),
             burst_s=parse_seconds(self._fill_vars(mode.burst), f"{where}: burst", "2s"),
             has_port=has_port,
-            limits=self._limits and self._fill_vars(self._limits),
+            limits=self._fill_vars(limits) if limits else None,
         )
 
     def _proof(self, mode: Mode, has_port: bool, where: str) -> Proof:

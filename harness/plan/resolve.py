@@ -59,6 +59,7 @@ def resolve(options: Options, machine: Capabilities) -> Plan:
             options.server_host is not None,
         ),
         seed=SEED,
+        in_pods=options.in_pods,
     )
     if plan.timeout_s == 0:
         raise UsageError("--timeout of zero would end every cell at once; use a time such as '10m'")
@@ -79,7 +80,7 @@ def resolve_scenarios(options: Options) -> tuple[Scenario, ...]:
     if len(names) > 1 and not is_sweep:
         raise UsageError("--vgpu takes one product; name the others in --scenarios, like lupine:cross-az")
     settings = product_vars(options.config, options.set or ())
-    products = Products(names[0], settings, options.server is not None, options.runs_here)
+    products = Products(names[0], settings, options.server is not None, options.runs_here, options.in_pods)
     # Over a real link, the delays of zones would come on top of its own.
     usual = NATIVE if is_sweep else "remote" if options.server_host else DEFAULT_SCENARIOS
     items = _split(_given(options.scenarios, usual), "--scenarios")

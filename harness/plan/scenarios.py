@@ -42,9 +42,10 @@ class Products:
     settings: ProductVars
     server_runs: bool
     runs_here: bool
+    in_pods: bool
 
     def layer(self, name: str, mode: ModeName) -> Layer:
-        return Product(name or self.default, self.settings, self.runs_here).layer(mode, self.server_runs)
+        return Product(name or self.default, self.settings, self.runs_here).layer(mode, self.server_runs, self.in_pods)
 
 
 def named_scenario(item: str, products: Products) -> Scenario:
@@ -59,7 +60,8 @@ def named_scenario(item: str, products: Products) -> Scenario:
         raise UsageError(f"{scenario_name} runs under no product; write it without '{product_name}:'")
     layer = products.layer(product_name, file.mode) if file.mode else None
     # A server that already runs cannot be frozen for the causal test, so even `local` reaches it over a link.
-    has_link = file.mode == "remote" or (file.mode == "local" and products.server_runs)
+    has_foreign_server = products.server_runs or (layer is not None and layer.mode.picks_its_address)
+    has_link = file.mode == "remote" or (file.mode == "local" and has_foreign_server)
     label = file.label or path.stem
     return Scenario(
         name=f"{layer.product}:{path.stem}" if layer and product_name else path.stem,

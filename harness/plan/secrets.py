@@ -15,6 +15,7 @@ def secrets_of(plan: Plan, assignments: tuple[str, ...] = ()) -> set[str]:
     modes = [scenario.mode for scenario in plan.scenarios]
     tables = [scenario.layer.vars for scenario in plan.scenarios if scenario.layer]
     tables += [table for mode in modes for table in (mode.env, mode.server_env)]
+    tables += [table for mode in modes if mode.pod for table in (mode.pod.env, mode.pod.annotations)]
     tables.append(dict(assignment.split("=", 1) for assignment in assignments))
     lines = [shlex.join(words) for mode in modes for words in (mode.server, mode.prefix, mode.ready, mode.stop)]
     lines += [workload.source.line for workload in plan.workloads if isinstance(workload.source, Command)]
@@ -62,5 +63,6 @@ def _redact_layer(layer: Layer, secrets: set[str]) -> Layer:
             ready=words(mode.ready),
             stop=words(mode.stop),
             prefix=words(mode.prefix),
+            pod=mode.pod and mode.pod.with_tables(table),
         ),
     )

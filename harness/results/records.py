@@ -165,7 +165,7 @@ class Evidence(Record):
 
 
 class Fault(Record):
-    status: Literal["failed", "timeout", "unsupported"]
+    status: Literal["failed", "timeout", "unsupported", "bypassed"]
     cause: str
     out_of_memory: bool = False
 

@@ -16,9 +16,11 @@ import pytest
 from harness.agent.network import messages
 from harness.agent.network.remote_control import LinkControl
 from harness.plan.model import Link, Network
+from harness.protocol import Load, OpenLink, ProbeLink, Start, TakeTurn
 from harness.serving import FaultError
 from tests.support import links
-from tests.support.cli import ONE_ROUND, SUPPORT, causes, wait_until, workload
+from tests.support.cli import ONE_ROUND, REPOSITORY, SUPPORT, causes, wait_until, workload
+from tests.support.products import agent_of_a_pod
 
 UNTOUCHED = links.host_qdiscs()
 assert "UML" in open("/proc/cpuinfo").read()  # noqa: PTH123, SIM115
@@ -67,7 +69,8 @@ def test_an_interface_is_shaped_for_one_port_only_and_put_back():
     assert links.host_qdiscs() == UNTOUCHED
 
 
-def test_a_running_server_behind_another_interface_gets_the_whole_rtt_on_the_way_out():
+@pytest.fixture
+def far_server():
     subprocess.run(
         "mount -t tmpfs none /run; ip netns add far; ip link add near type veth peer name far netns far;"
         "ip addr add 10.9.0.1/30 dev near; ip link set near up; ip -n far addr add 10.9.0.2/30 dev far;"
@@ -81,17 +84,38 @@ def test_a_running_server_behind_another_interface_gets_the_whole_rtt_on_the_way
     )
     try:
         wait_until(lambda: socket.socket().connect_ex(address) == 0)
-        network = Network("netem", "near", address)
-        with closing(LinkControl(network)) as control, pytest.raises(FaultError, match="leaves by near"):
-            control.ask(messages.Try(Network("netem", "lo", address)))
-        with closing(LinkControl(network)) as control:
-            control.ask(messages.Build(network, Link(rtt_s=0.02)))
-            control.ask(messages.NewRoute())
-            assert statistics.median(handshake_s(address) for _ in range(5)) == pytest.approx(0.02, rel=0.15)
+        yield address
     finally:
         server.kill()
         server.wait()
         subprocess.run("ip link del near; ip netns del far", shell=True, check=True)
+
+
+def test_a_running_server_behind_another_interface_gets_the_whole_rtt_on_the_way_out(far_server):
+    network = Network("netem", "near", far_server)
+    with closing(LinkControl(network)) as control, pytest.raises(FaultError, match="leaves by near"):
+        control.ask(messages.Try(Network("netem", "lo", far_server)))
+    with closing(LinkControl(network)) as control:
+        control.ask(messages.Build(network, Link(rtt_s=0.02)))
+        control.ask(messages.NewRoute())
+        assert statistics.median(handshake_s(far_server) for _ in range(5)) == pytest.approx(0.02, rel=0.15)
+
+
+def test_a_pods_agent_finds_the_server_that_the_cluster_chose_and_delays_the_way_to_it(
+    far_server, harness, monkeypatch
+):
+    host, port = far_server
+    injected = {"TEST_LAYER": "trips", "TEST_TRIPS": 1, "TEST_HOST": host, "TEST_PORT": port, "PYTHONPATH": REPOSITORY}
+    for name, value in injected.items():
+        monkeypatch.setenv(name, str(value))
+    text = f'[remote]\nimports = ["tests.support.layer"]\n[remote.pod]\ninjected = true\nport = {port}'
+    far = harness.folder / harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "20ms"')
+    with agent_of_a_pod(harness, text, str(far)) as (agent, steady):
+        steps = [OpenLink("far"), ProbeLink("far"), Start("far"), Load("far", steady), TakeTurn("far", 0.2)]
+        facts, probe, _, _, turn = agent.ask_in_order(steps)
+    assert facts.shaper == "netem"
+    assert probe.rtt_s - probe.undelayed_rtt_s == pytest.approx(0.02, rel=0.1)
+    assert statistics.median(turn.step_ns) / 1e6 == pytest.approx(4 + 20, abs=4)
 
 
 def test_a_foreign_qdisc_is_refused_and_kept(harness):

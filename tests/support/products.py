@@ -1,8 +1,14 @@
 """Product files for tests/support/layer.py."""
 
 import json
+from contextlib import contextmanager
 
-from tests.support.cli import REPOSITORY, SUPPORT
+from harness import protocol
+from harness.hosts.capabilities import AgentCapabilities
+from harness.hosts.local import local_agent
+from harness.plan.options import Options
+from harness.plan.resolve import resolve
+from tests.support.cli import REPOSITORY, SUPPORT, workload
 
 ECHO_SERVER = ["{python}", str(SUPPORT / "echo_server.py"), "{bind_host}", "{bind_port}"]
 
@@ -16,6 +22,17 @@ def product(harness, behaviour, mode="ngpu", name=None, env=None, proof="", **ke
         variables |= {"TEST_HOST": "{connect_host}", "TEST_PORT": "{connect_port}"}
     lines = [f"[{mode}]", *_pairs(keys), f"[{mode}.env]", *_pairs(variables), f"[{mode}.proof]", proof]
     return harness.write(f"{name or behaviour}.toml", "\n".join(lines))
+
+
+@contextmanager
+def agent_of_a_pod(harness, product_text, scenario):
+    """An agent on this machine with the plan that one in a pod would have. Also gives the plan's workload."""
+    vgpu = str(harness.folder / harness.write("acme.toml", product_text))
+    options = Options(client_host="k8s://none", vgpu=vgpu, scenarios=scenario, models=workload("steady"), device="cpu")
+    with local_agent() as agent:
+        plan = resolve(options, AgentCapabilities(agent))
+        protocol.require(agent, protocol.Prepare(plan, None, ""))
+        yield agent, plan.workloads[0]
 
 
 def _pairs(table):

@@ -1,0 +1,1 @@
+"""Agents in pods: one pod for each scenario, on one node, and one pod at a time."""

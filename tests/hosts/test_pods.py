@@ -1,0 +1,148 @@
+"""Against a real API server, scheduler, kubelet and containerd."""
+
+import json
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from harness import protocol
+from harness.errors import UsageError
+from harness.hosts.connection import LostAgentError
+from harness.hosts.placement import open_hosts
+from harness.plan.options import Options
+from harness.plan.resolve import resolve
+from harness.protocol import ask, require
+from harness.results.store import load_run
+from tests.support.cli import ONE_ROUND, SUPPORT, causes, statuses, wait_until
+
+# No operator in this cluster reads its label.
+IGNORED = """
+[ngpu.pod]
+injected = true
+labels = { "acme.example/enabled" = "true" }
+proof.libraries = ["libacme.so"]
+"""
+
+
+class Namespace:
+    def __init__(self, cluster, harness):
+        self.cluster, self.name = cluster, cluster.namespace()
+        self.host = f"k8s://{self.name}"
+        self._harness = harness
+        self.configure()
+
+    def configure(self, more="", image=None):
+        settings = f'[kubernetes]\nimage = "{image or self.cluster.image}"\nschedule_timeout = "0s"\n{more}'
+        self._harness.write("harness.toml", settings)
+
+    def pods(self):
+        return self.cluster.get("pods", "-n", self.name)["items"]
+
+    @contextmanager
+    def watched(self):
+        """Gives a list, which at the end holds each change to a pod."""
+        url = f"/api/v1/namespaces/{self.name}/pods?watch=1&resourceVersion=0"
+        events, record = [], self._harness.folder / "events"
+        with record.open("w") as file:
+            watcher = subprocess.Popen(["kubectl", "get", "--raw", url], stdout=file)
+        try:
+            yield events
+            wait_until(lambda: record.read_text().count('"DELETED"') == record.read_text().count('"ADDED"'), 10)
+        finally:
+            watcher.kill()
+            watcher.wait()
+        events += map(json.loads, record.read_text().splitlines())
+
+
+@pytest.fixture
+def namespace(cluster, harness, monkeypatch):
+    for name, value in {"KUBECONFIG": str(cluster.kubeconfig), "HOME": str(harness.folder)}.items():
+        monkeypatch.setenv(name, value)
+        harness.env[name] = value
+    monkeypatch.chdir(harness.folder)
+    namespace = Namespace(cluster, harness)
+    yield namespace
+    assert namespace.pods() == []
+
+
+def test_each_scenario_has_a_pod_in_its_turn_and_only_a_proved_one_has_a_loss(namespace, harness):
+    far = harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "20ms"')
+    scenarios = f"{far},{harness.write('acme.toml', IGNORED)}:ngpu,hami:ngpu"
+    model = harness.write("mine.py", (SUPPORT / "workloads.py").read_text())
+    flags = ("--client-host", namespace.host, "--scenarios", scenarios, "--models", f"{model}:steady")
+    with namespace.watched() as events:
+        summary = harness.summary("compare", *flags, "--run-dir", "run", *ONE_ROUND)
+
+    assert list(statuses(summary).values()) == ["ok", "ok", "bypassed", "failed"], causes(summary)
+    assert summary["cell"]["steady", "far"]["times"]["time_ms"] > 20
+    assert "libacme.so is not mapped" in causes(summary)["steady", "acme:ngpu"]
+    assert re.search(
+        "Unschedulable: 0/2 nodes .*Insufficient nvidia.com/gpumem", causes(summary)["steady", "hami:ngpu"]
+    )
+
+    comings = [event for event in events if event["type"] != "MODIFIED"]
+    assert [event["type"] for event in comings] == ["ADDED", "DELETED"] * 4
+    pods = [event["object"] for event in comings[1::2]]
+    node = load_run(harness.folder / "run").header.hosts.node
+    assert [pod["spec"].get("nodeName") for pod in pods] == [node, node, node, None]
+    assert ["acme.example/enabled" in pod["metadata"]["labels"] for pod in pods] == [False, False, True, False]
+    assert {pod["spec"]["activeDeadlineSeconds"] for pod in pods} == {7200}
+
+
+def test_a_pod_that_cannot_be_pulled_or_made_gives_the_clusters_reason(namespace, harness):
+    def refusal(host=namespace.host):
+        with pytest.raises(UsageError) as caught, open_hosts(Options(client_host=host)):
+            pass
+        return str(caught.value)
+
+    namespace.configure('pull_policy = "Never"', image="localhost/missing:test")
+    assert 'ErrImageNeverPull: Container image "localhost/missing:test" is not present' in refusal()
+    namespace.configure(image="localhost/missing:test")
+    assert re.search("(ErrImagePull|ImagePullBackOff): .*localhost/missing:test", refusal())
+    namespace.configure('node = "node-z"')
+    assert "cannot be scheduled: Unschedulable: 0/2 nodes are available" in refusal()
+    assert 'namespaces "elsewhere" not found' in refusal("k8s://elsewhere")
+    namespace.configure('tolerations = [{ key = "a", operater = "Exists" }]')
+    assert "operater" in refusal()
+
+
+@contextmanager
+def waiting_run(namespace, harness):
+    flags = ("--client-host", namespace.host, "--scenarios", "native", "--device", "cpu", "--command", "sleep 600")
+    with harness.start("compare", *flags) as controller:
+        try:
+            assert controller.stderr.readline().startswith("Round 1"), controller.stderr.read()
+            yield controller
+        finally:
+            controller.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_removes_its_pod(namespace, harness, number):
+    with waiting_run(namespace, harness) as controller:
+        assert len(namespace.pods()) == 1
+        controller.send_signal(number)
+        assert "--resume" in controller.communicate()[1]
+
+
+def test_the_pod_of_a_killed_run_ends_and_the_next_run_removes_it(namespace, harness):
+    with waiting_run(namespace, harness) as controller:
+        controller.kill()
+    wait_until(lambda: [pod["status"]["phase"] for pod in namespace.pods()] == ["Succeeded"], 60)
+
+    text = "$(HOME) $$ $HOME 'é'"
+    namespace.configure(f'node = "node-b"\nenv = {{ TEXT = "{text}" }}')
+    options = Options(client_host=namespace.host, scenarios="native", device="cpu", command='echo "$TEXT"')
+    with open_hosts(options) as (agent, capabilities, hosts):
+        (pod,) = namespace.pods()
+        assert hosts.node == pod["spec"]["nodeName"] == "node-b"
+        require(agent, protocol.Prepare(resolve(options, capabilities), None, "", {"large": {"file": bytes(3 << 20)}}))
+        agent.ask_in_order([protocol.Start("native"), protocol.TakeTurn("native", 0), protocol.Stop("native")])
+        assert require(agent, protocol.ReadLog("native")) == f"worker: {text}\n"
+
+        namespace.cluster.crash(pod["metadata"]["name"])
+        with pytest.raises(LostAgentError, match=r"lost the connection to pod harness-native-\w+"):
+            ask(agent, protocol.Start("native"))

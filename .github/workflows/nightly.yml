@@ -26,6 +26,7 @@ jobs:
       FLAGS: ${{ vars.HARNESS_FLAGS }}
       MAX_LOSS: ${{ vars.HARNESS_MAX_LOSS }}
       BASELINE: ${{ vars.HARNESS_BASELINE }}
+      MAX_GROWTH: ${{ vars.HARNESS_MAX_GROWTH }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -55,8 +56,8 @@ jobs:
           if [ -z "$MAX_LOSS$BASELINE" ]; then MAX_LOSS=10%; fi
           read -ra limits <<< "${MAX_LOSS//[$'\r\n']/ }"
           echo >> "$GITHUB_STEP_SUMMARY"
-          harness check runs/nightly "${limits[@]/#/--max-loss=}" ${BASELINE:+"--baseline=$BASELINE"} \
-            | tee -a "$GITHUB_STEP_SUMMARY"
+          harness check runs/nightly "${limits[@]/#/--max-loss=}" \
+            ${BASELINE:+"--baseline=$BASELINE"} ${MAX_GROWTH:+"--max-growth=$MAX_GROWTH"} | tee -a "$GITHUB_STEP_SUMMARY"
 
       - name: Upload the run
         if: ${{ always() }}

@@ -51,7 +51,7 @@ def test_its_steps_measure_and_leave_what_is_uploaded(harness):
         ({}, 1),
         ({"MAX_LOSS": "5000% cross-az=9000%"}, 0),
         ({"MAX_LOSS": "5000% cross-az=1%"}, 1),
-        ({"BASELINE": "last week"}, 0),
+        ({"BASELINE": "last week", "MAX_GROWTH": "100%"}, 0),
         ({"BASELINE": "$(touch expanded)", "MAX_LOSS": "`touch expanded`"}, 2),
     ],
 )

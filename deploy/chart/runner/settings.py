@@ -1,0 +1,87 @@
+"""Turns the chart's values into the harness's flags and its harness.toml."""
+
+import json
+from typing import Any
+
+from harness.plan.catalogue import GROUPS
+
+Values = dict[str, Any]
+
+_TENSOR_FUSION = "tensor-fusion.ai/"
+# These annotations become the product's settings, so that the report can name its limits.
+_LIMITS = ("tflops-request", "tflops-limit", "vram-request", "vram-limit")
+# Each scenario decides these, or one mode would be measured in another's column.
+_SWITCHES = ("enabled", "inject-container", "is-local-gpu", "sidecar-worker", "isolation")
+
+
+def models_of(values: Values, shard: int) -> list[str]:
+    """Whole models are dealt out in turn, so all of a model's scenarios meet the same card."""
+    items = (item.strip() for entry in values["models"] for item in entry.split(","))
+    models = dict.fromkeys(model for item in items if item for model in GROUPS.get(item, [item]))
+    return list(models)[shard :: len(values["nodes"])]
+
+
+def compare_flags(values: Values, shard: int) -> list[str]:
+    return [
+        # A pod that does not get its card must fail, not time the CPU.
+        "--device=cuda",
+        f"--vgpu={values['vgpu']}",
+        f"--scenarios={','.join(values['scenarios'])}",
+        f"--time-budget={values['timeBudget']}",
+        *values["extraArgs"],
+        f"--models={','.join(models_of(values, shard))}",
+        f"--client-host=k8s://{values['namespace']}",
+    ]
+
+
+def config_text(values: Values, shard: int, job: str, job_uid: str) -> str:
+    resources = {kind: _texts(amounts) for kind, amounts in values["resources"].items()}
+    # A card is for native's pod. A product's pod asks for it in the product's own way.
+    card = {name: amounts.pop(name) for amounts in resources.values() for name in list(amounts) if "/" in name}
+    pods = {
+        "image": values["imageName"],
+        "pull_policy": values["image"]["pullPolicy"],
+        "pull_secrets": [secret["name"] for secret in values["imagePullSecrets"]],
+        "node": values["nodes"][shard],
+        "node_selector": _texts(values["nodeSelector"]),
+        "tolerations": values["tolerations"],
+        "resources": resources,
+        "gpu": card,
+        "owner_references": [{"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job_uid}],
+    }
+    config = {"kubernetes": {key: value for key, value in pods.items() if value}}
+    for kind, table in (("labels", values["podLabels"]), ("annotations", values["podAnnotations"])):
+        for key, text in _texts(table).items():
+            config = _merged(config, _placed(kind, key, text))
+    config = _merged(config, {"kubernetes": values["kubernetes"], "products": values["products"]})
+    return "".join(f"{name} = {_toml(table)}\n" for name, table in config.items())
+
+
+def _placed(kind: str, key: str, text: str) -> Values:
+    """Where a label or annotation belongs in harness.toml. TensorFusion's never reach native."""
+    name = key.removeprefix(_TENSOR_FUSION)
+    if name == key:
+        return {"kubernetes": {kind: {key: text}}}
+    if name in _LIMITS:
+        return {"products": {"tensorfusion": {name.replace("-", "_"): text}}}
+    return {} if name in _SWITCHES else {"kubernetes": {"products": {"tensorfusion": {kind: {key: text}}}}}
+
+
+def _merged(first: Values, second: Values) -> Values:
+    both = [key for key in first if isinstance(first[key], dict) and isinstance(second.get(key), dict)]
+    return first | second | {key: _merged(first[key], second[key]) for key in both}
+
+
+def _texts(table: Values) -> dict[str, str]:
+    """YAML reads an unquoted `true` or `2` as no string, but labels and quantities are."""
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in table.items()}
+
+
+def _toml(value: object) -> str:
+    # Helm's own toToml writes 50 as 50.0. TOML's inline values are JSON's, but for tables and one control character.
+    if isinstance(value, dict):
+        pairs = (f"{_toml(key)} = {_toml(item)}" for key, item in value.items() if item is not None)
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

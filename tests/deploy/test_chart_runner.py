@@ -42,7 +42,7 @@ def rendered(*flags):
     result = template(*flags)
     assert result.returncode == 0, result.stderr
     objects = {each["kind"]: each for each in yaml.safe_load_all(result.stdout) if each}
-    return objects, json.loads(objects["ConfigMap"]["data"]["values.json"])
+    return objects, settings.read_values(objects["ConfigMap"]["data"]["values.json"])
 
 
 def config_of(values):
@@ -98,10 +98,22 @@ def test_numbers_stay_as_typed_and_a_card_is_not_asked_for_on_every_pod(tmp_path
     assert repr(numbers) == "(50, 3000000)"
 
 
+def test_a_key_that_is_left_blank_is_empty(tmp_path):
+    defaults = yaml.safe_load((CHART / "values.yaml").read_text())
+    blank = {key: None for key, value in defaults.items() if not value}
+    blank |= {"gate": {"baseline": None, "maxLoss": None}, "image": {"repository": "mine"}}
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump(blank))
+    left_blank, usual = rendered(f"--values={tmp_path / 'values.yaml'}")[1], rendered("--set=image.repository=mine")[1]
+    assert config_of(left_blank) == config_of(usual)
+    assert settings.compare_flags(left_blank, 0) == settings.compare_flags(usual, 0)
+    assert nightly.gate_flags(left_blank, tmp_path) == []
+
+
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
         ("image.repository=", "build the project's Dockerfile"),
+        ("replicaCount=null", "replicaCount"),
         ("modles={llama}", "modles"),
         ("gate.maxLoss={10}", "maxLoss"),
         ("gate.baseline=../other", "baseline"),

@@ -1,6 +1,5 @@
 """One shard of the chart's job. It measures its models; the last shard to end also merges, reports and gates."""
 
-import json
 import os
 import signal
 import subprocess
@@ -8,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from settings import Values, compare_flags, config_text, models_of
+from settings import Values, compare_flags, config_text, models_of, read_values
 from turns import alone, turn
 
 from harness.errors import HarnessError, UsageError
@@ -21,7 +20,7 @@ INTERRUPTED = 130
 
 
 def main() -> int:
-    values = json.loads(Path(__file__).with_name("values.json").read_bytes())
+    values = read_values(Path(__file__).with_name("values.json").read_text(encoding="utf-8"))
     job, job_uid, shard = os.environ["JOB_NAME"], os.environ["JOB_UID"], int(os.environ["JOB_COMPLETION_INDEX"])
     # A job's name can be used again once the job is deleted.
     folder = VOLUME / f"{job}-{job_uid[:8]}"

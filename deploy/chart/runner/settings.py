@@ -1,6 +1,7 @@
 """Turns the chart's values into the harness's flags and its harness.toml."""
 
 import json
+from collections import defaultdict
 from typing import Any
 
 from harness.plan.catalogue import GROUPS
@@ -12,6 +13,12 @@ _TENSOR_FUSION = "tensor-fusion.ai/"
 _LIMITS = ("tflops-request", "tflops-limit", "vram-request", "vram-limit")
 # Each scenario decides these, or one mode would be measured in another's column.
 _SWITCHES = ("enabled", "inject-container", "is-local-gpu", "sidecar-worker", "isolation")
+
+
+def read_values(text: str) -> Values:
+    """Helm drops a key that is given no value. It then reads as empty."""
+    values: Values = json.loads(text, object_hook=lambda table: defaultdict(dict, table))
+    return values
 
 
 def models_of(values: Values, shard: int) -> list[str]:

@@ -40,7 +40,7 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version | replace "+" "_" }}
 {{/* One node a shard, as JSON. An empty name leaves the choice to the scheduler. */}}
 {{- define "harness.nodes" -}}
 {{- $wanted := int .Values.replicaCount }}
-{{- $nodes := .Values.nodes }}
+{{- $nodes := .Values.nodes | default list }}
 {{- if and (not $nodes) (gt $wanted 1) }}
   {{- range (lookup "v1" "Node" "" "").items }}
     {{- $fits := and (not .spec.unschedulable) (int (dig "status" "allocatable" "nvidia.com/gpu" "0" .)) }}

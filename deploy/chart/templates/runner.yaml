@@ -9,5 +9,5 @@ metadata:
   name: {{ include "harness.fullname" . }}-runner
   labels: {{- include "harness.labels" . | nindent 4 }}
 data:
-  values.json: {{ toJson $values | toJson }}
+  values.json: {{ toJson $values | quote }}
   {{- (.Files.Glob "runner/*.py").AsConfig | nindent 2 }}

@@ -18,13 +18,13 @@ MAX_TABLE_BYTES = 1 << 20
 def read_foreign(path: Path, heading: str | None = None) -> Readings:
     """`heading` chooses among a file's tables."""
     try:
-        return _read(_text(path), heading)
+        return _read(_text(path), path.suffix.lower(), heading)
     except Unreadable as error:
         raise UsageError(f"{path}: {error}") from error
 
 
-def _read(text: str, heading: str | None) -> Readings:
-    is_json = text.lstrip().startswith("{")
+def _read(text: str, suffix: str, heading: str | None) -> Readings:
+    is_json = suffix == ".json" or text.lstrip().startswith("{")
     if is_json or loadgen.is_log(text):
         if heading is not None:
             raise Unreadable(f"it has no tables to choose among; leave out #{heading}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from harness.results.foreign.numbers import UNIT, parse_time, unit_named
+from harness.results.foreign.numbers import UNIT, fold, parse_time, unit_named
 from harness.results.foreign.readings import shipped_scenario
 
 Role = Literal["model", "scenario", "time", "derived", "other"]
@@ -20,8 +20,8 @@ _ROLES: dict[Role, re.Pattern[str]] = {
         r"#|no\.?|id|index|unnamed: \d+|batch([ _]?size)?|bs|date|year|notes?|comments?|iterations|runs"
     ),
 }
-# "+2 ms" names a sweep's scenario, and gives no unit.
-_UNIT_SUFFIX = re.compile(rf"(?:[(\[](?:in )?({UNIT})[)\]]|(?:^|(?<![0-9])[ _/])(?:in )?({UNIT}))$", re.IGNORECASE)
+# "+2 ms" names a sweep's scenario, and images/s a rate; neither gives a unit of time.
+_UNIT_SUFFIX = re.compile(rf"(?:[(\[](?:in )?({UNIT})[)\]]|(?:^|(?<![0-9])[ _])(?:in )?({UNIT}))$", re.IGNORECASE)
 _TIME_WORD = re.compile(r"[ _](time|latency)$", re.IGNORECASE)
 _UNIT_IN_TITLE = re.compile(rf"[(\[]({UNIT})[)\]]|\bin ({UNIT})\b", re.IGNORECASE)
 
@@ -35,6 +35,7 @@ class Heading(NamedTuple):
 
 
 def parse_heading(text: str) -> Heading:
+    text = fold(text)
     suffix = _UNIT_SUFFIX.search(text)
     name = text[: suffix.start()].rstrip(" ,_/") if suffix else text
     role = next((role for role, pattern in _ROLES.items() if pattern.fullmatch(name.lower())), None)
@@ -43,20 +44,22 @@ def parse_heading(text: str) -> Heading:
 
 
 def unit_in_title(title: str) -> float | None:
-    units = {unit_named(bracketed or worded) for bracketed, worded in _UNIT_IN_TITLE.findall(title)}
+    units = {unit_named(bracketed or worded) for bracketed, worded in _UNIT_IN_TITLE.findall(fold(title))}
     return units.pop() if len(units) == 1 else None
 
 
-def is_header(cells: Sequence[str]) -> bool:
+def is_header(cells: Sequence[str], above: Sequence[str] = ()) -> bool:
+    """`above` is the header of the table that the row would otherwise belong to."""
     if sum(map(bool, cells)) < 2:
         return False
     # A sweep's scenarios are named like times, but with a sign.
     if any(not cell.startswith("+") and parse_time(cell) for cell in cells):
         return False
     headings = [parse_heading(cell) for cell in cells if cell]
-    if headings[0].role in ("model", "scenario"):
+    if any(each.role in ("model", "scenario") for each in headings):
         return True
+    # Under a column of scenarios, a row that names one is a cell with no time.
+    if any(parse_heading(cell).role == "scenario" for cell in above):
+        return False
     # A row of units has no name in it.
-    return any(
-        each.name and (each.role == "time" or shipped_scenario(each.name)) for each in headings[bool(cells[0]) :]
-    )
+    return any(each.name and (each.role == "time" or shipped_scenario(each.name)) for each in headings)

@@ -1,6 +1,7 @@
 """Times as people write them in a table's cells."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ _MILLISECONDS = {
     name: scale
     for names, scale in {
         "ns nanosecond nanoseconds": 1e-6,
-        "us µs μs usec microsecond microseconds": 1e-3,
+        "us μs usec microsecond microseconds": 1e-3,
         "ms msec msecs millisecond milliseconds": 1.0,
         "s sec secs second seconds": 1e3,
         "min mins minute minutes": 6e4,
@@ -39,8 +40,13 @@ class Written(NamedTuple):
         return len(set(self.values.values())) > 1
 
 
+def fold(text: str) -> str:
+    """Full-width digits, letters and brackets become plain ones, and the micro sign a mu."""
+    return unicodedata.normalize("NFKC", text)
+
+
 def parse_time(text: str) -> Written | None:
-    match = _TIME.fullmatch(text.lower())
+    match = _TIME.fullmatch(fold(text).lower())
     if match is None:
         return None
     sign = "" if match["sign"] in ("", "+") else "-"
@@ -53,7 +59,7 @@ def parse_time(text: str) -> Written | None:
 
 
 def unit_named(text: str) -> float | None:
-    return _MILLISECONDS.get(text.lower())
+    return _MILLISECONDS.get(fold(text).lower())
 
 
 def decimal_mark(times: Iterable[Written], usual: str) -> str | None:

@@ -10,6 +10,7 @@ from harness.plan.catalogue import CATALOGUE
 from harness.plan.files import SHIPPED, read_toml, shipped_names
 from harness.plan.model import Scenario
 from harness.plan.scenarios import ScenarioFile
+from harness.results.foreign.numbers import fold
 
 # That of a file which holds one scenario and does not say which.
 UNNAMED = Scenario("", "", "")
@@ -73,4 +74,4 @@ def _shipped_scenarios() -> dict[str, Scenario]:
 
 
 def _bare(text: str) -> str:
-    return re.sub(r"[\W_]", "", text.casefold())
+    return re.sub(r"[\W_]", "", fold(text).casefold())

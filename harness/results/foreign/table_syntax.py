@@ -14,6 +14,7 @@ from harness.results.foreign.readings import Unreadable
 
 _DELIMITER_ROW = re.compile(r"^[ \t>]*+(?=[^\n]*\|)[|: \t]*+-[-|: \t]*+$", re.MULTILINE)
 _MARKUP = re.compile(r"[\\`*<&\[~]|^_|_$")
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\0\x1a\u200b\u200e\u200f\ufeff]")
 
 
 class Row(NamedTuple):
@@ -22,8 +23,10 @@ class Row(NamedTuple):
 
 
 class Table(NamedTuple):
-    # The heading or the lines above it.
+    # Its heading, or in CSV the lines above it.
     title: str
+    # The title and a paragraph, which may give the unit.
+    words_above: str
     header: Row
     rows: list[Row]
     usual_decimal_mark: str = "."
@@ -42,11 +45,11 @@ def _delimited_tables(text: str, delimiter: str) -> list[Table]:
     # Lines with one cell: a title if a header follows, and otherwise rows.
     loose: list[Row] = []
     for row in _delimited_rows(text, delimiter):
-        if is_header(row.cells):
+        if is_header(row.cells, above=tables[-1].header.cells if tables else ()):
             # A long table may repeat its header.
             if loose or not tables or row.cells != tables[-1].header.cells:
                 title = " ".join(cell for each in loose for cell in each.cells if cell)
-                tables.append(Table(title, row, [], "," if delimiter == ";" else "."))
+                tables.append(Table(title, title, row, [], "," if delimiter == ";" else "."))
             loose = []
         elif tables and sum(map(bool, row.cells)) > 1:
             tables[-1].rows.extend([*loose, row])
@@ -75,18 +78,21 @@ def _markdown_tables(text: str) -> Iterator[Table]:
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse(text)
     lines = text.split("\n")
-    title, rows = "", list[Row]()
+    title, paragraph, rows = "", "", list[Row]()
     for before, token in pairwise(tokens):
         if before.type == "heading_open":
-            title = _plain(parser, token.content)
+            title, paragraph = _plain(parser, token.content), ""
+        elif before.type == "paragraph_open":
+            paragraph = token.content
         elif token.type == "tr_open" and token.map:
             rows.append(Row(token.map[0] + 1, []))
         elif before.type in ("th_open", "td_open"):
             rows[-1].cells.append(_plain(parser, token.content))
         elif token.type == "table_close":
             header, *body = rows
-            yield Table(title, header, [_as_written(row, lines[row.line - 1]) for row in body if any(row.cells)])
-            rows = []
+            body = [_as_written(row, lines[row.line - 1]) for row in body if any(row.cells)]
+            yield Table(title, f"{title} {paragraph}", header, body)
+            paragraph, rows = "", []
 
 
 def _as_written(row: Row, line: str) -> Row:
@@ -103,5 +109,5 @@ def _plain(parser: MarkdownIt, markdown: str) -> str:
 
 
 def _tidy(cell: str) -> str:
-    """Text that was pasted brings all kinds of spaces, some of no width."""
-    return " ".join(re.sub("[\u200b\u200e\u200f\ufeff]", "", cell).split())
+    """Text that was pasted brings all kinds of spaces, and a terminal's colours."""
+    return " ".join(_UNSEEN.sub("", cell).split())

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -21,7 +21,7 @@ class _Stats(msgspec.Struct):
 
 
 class _Benchmark(msgspec.Struct):
-    name: str
+    name: Annotated[str, msgspec.Meta(min_length=1)]
     stats: _Stats
     extra_info: dict[str, Any] = {}
 
@@ -62,6 +62,8 @@ def read_torchbench(text: str) -> Readings:
     try:
         # Python writes NaN into these files, and only its own parser reads that.
         document = json.loads(text)
+        if not isinstance(document, dict):
+            document = {}
         if "benchmarks" in document:
             return _pytest_benchmark(msgspec.convert(document, _PytestBenchmark, strict=False))
         if "metrics" in document:
@@ -69,7 +71,7 @@ def read_torchbench(text: str) -> Readings:
     except msgspec.ValidationError as error:
         raise Unreadable(f"it is not as TorchBench writes it ({error}); give the file unedited") from error
     except (ValueError, RecursionError, OverflowError) as error:
-        raise Unreadable(f"it is cut off or damaged ({error}); copy it again from the original") from error
+        raise Unreadable(f"it is cut off, or is not JSON ({error}); copy it again from the original") from error
     if "cells" in document or "visits" in document or "format_version" in document:
         raise Unreadable("it is a report or a part of a run; give the run's folder")
     raise Unreadable(

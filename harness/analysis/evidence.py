@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from harness.analysis.history import History
 from harness.analysis.outputs import distance
-from harness.plan.model import NATIVE
+from harness.plan.model import NATIVE, Proof
 from harness.results.records import Loaded, Visit
 
 
@@ -15,7 +15,7 @@ def describe_evidence(history: History, workload: str, scenario: str) -> dict[st
     devices, dtypes = _listed(each.devices for each in loads), _listed(each.dtypes for each in loads)
     described = {
         "Computed on": f"{devices} in {dtypes}" if devices and dtypes else devices,
-        "Layer": _layer(visits),
+        "Layer": _layer(next(each.proof for each in history.plan.scenarios if each.name == scenario), visits),
         "Waits for the server": _causal_test(visits),
         "Output error": _output_error(loads, native) if native and scenario != NATIVE else "",
     }
@@ -26,12 +26,17 @@ def _listed(names: Iterable[Iterable[str]]) -> str:
     return ", ".join(sorted({name for each in names for name in each}))
 
 
-def _layer(visits: list[Visit]) -> str:
+def _layer(proof: Proof, visits: list[Visit]) -> str:
+    """Only what the scenario's own proof asks about."""
     seen = [visit.evidence for visit in visits if visit.evidence]
-    libraries = _listed(evidence.libraries for evidence in seen)
-    drivers = (evidence.driver for evidence in seen if evidence.driver)
-    views = _listed([f"{driver.device_name} with {driver.memory_bytes / 2**30:.1f} GiB"] for driver in drivers)
-    return "; ".join(filter(None, [libraries and f"{libraries} mapped", views and f"the driver shows {views}"]))
+    drivers = [evidence.driver for evidence in seen if evidence.driver]
+    facts = [
+        *(f"{name} mapped" for evidence in seen for name in evidence.libraries if name in proof.libraries),
+        *(f"CUDA attribute {key} is {each.attributes.get(key)}" for each in drivers for key in proof.cuda_attributes),
+        *(f"sees {driver.memory_bytes / 2**30:.1f} GiB" for driver in drivers if proof.memory),
+        *(f"sees {driver.device_name}" for driver in drivers if proof.device_name),
+    ]
+    return "; ".join(dict.fromkeys(facts))
 
 
 def _causal_test(visits: list[Visit]) -> str:

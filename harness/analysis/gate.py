@@ -118,7 +118,8 @@ def _growths(summary: Summary, baseline: Summary, limit_pct: float) -> Iterator[
     def growth(scenario: str, workload: str | None, models: int, new: Ratio, old: Ratio) -> Limit:
         return Limit(scenario, workload, models, change(new, old).loss(), limit_pct, (old.loss().pct, new.loss().pct))
 
-    for scenario, cells in averaged_cells(summary).items():
+    by_scenario = averaged_cells(summary)
+    for scenario, cells in by_scenario.items():
         earlier = (before.get((cell.workload, scenario)) for cell in cells)
         shared: list[Cell] = [cell for cell in earlier if cell and cell.ratio]
         if len(shared) > 1:
@@ -130,8 +131,9 @@ def _growths(summary: Summary, baseline: Summary, limit_pct: float) -> Iterator[
             yield growth(cell.scenario, cell.workload, 1, cell.ratio, old)
         elif cell.ratio:
             yield Gap("inconclusive", cell.scenario, cell.workload, "the baseline has no loss for it")
+    # A scenario is left out on purpose, but a model may have been lost with its shard.
     for name, cell in before.items():
-        if cell.ratio and name not in now:
+        if cell.ratio and name not in now and cell.scenario in by_scenario:
             yield Gap("inconclusive", cell.scenario, cell.workload, "only the baseline has it")
 
 
@@ -142,6 +144,8 @@ def _about_baseline(summary: Summary, baseline: Summary) -> Iterator[Caution]:
         if caution not in summary.cautions:
             yield Caution(caution.kind, f"In the baseline: {caution.text}")
     earlier: dict[str, Column] = {column.scenario: column for column in baseline.columns}
+    if dropped := earlier.keys() - {column.scenario for column in summary.columns}:
+        yield Caution("scenarios", f"Only the baseline has {', '.join(sorted(dropped))}, so that was not checked.")
     if {source.tool for source in baseline.sources} != {source.tool for source in summary.sources}:
         yield Caution("tool", "The baseline comes from another tool, whose workloads and timing may differ.")
     elif summary.sources[0].tool == HARNESS:

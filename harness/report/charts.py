@@ -86,11 +86,13 @@ def build_charts(summary: Summary) -> dict[str, Chart]:
     """Those that have something to show."""
     models, cells = _shown_models(summary), summary.cells_by_name()
     only = f" Only the {MAX_MODELS} models that lose most are shown." * (len(models) < len(summary.workloads))
-    lines = " Lines are 95% intervals." * any(cell.loss and cell.loss.low_pct is not None for cell in summary.cells)
+    lines = " Their lines are 95% intervals." * any(
+        cell.loss and cell.loss.low_pct is not None for cell in summary.cells
+    )
     losses = _loss_panels(summary, models, cells)
     scale = " The time ratio is on a logarithmic scale." * any(panel.is_logarithmic for panel in losses)
     charts = {
-        "loss": Chart(f"Each model's loss against native.{lines}{scale}{only}", list(losses)),
+        "loss": Chart(f"Bars show each model's loss.{lines}{scale}{only}", list(losses)),
         "rtt": Chart(
             f"Step time against measured RTT, with the fitted line. The dashed line is native.{only}",
             _rtt_panels(summary, models, cells),

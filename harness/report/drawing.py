@@ -37,7 +37,7 @@ _STYLE = {
 # In points. The layout is worked out here, since matplotlib's own takes most of a figure's time.
 _LONE_WIDTH, _ROW_WIDTH = 270, 640
 _LINE, _ABOVE, _BELOW, _CHARACTER = 14, 20, 20, 5.3
-_RTT_HEIGHT, _VALUE_WIDTH = 110, 42
+_RTT_HEIGHT, _VALUE_WIDTH = 110, 46
 _MAX_LABEL = 22
 
 
@@ -66,9 +66,9 @@ def _figure(panels: Sequence[Panel]) -> Figure:
         labels, plot_height, before, after, below = [], _RTT_HEIGHT, 40, 8, _BELOW + _LINE
     else:
         labels = [_short(row.label) for row in first.rows]
-        plot_height, before, below = _LINE * len(labels), 4, _BELOW
-        after = _VALUE_WIDTH if isinstance(first, LossPanel) else 12
-    margin = max(map(_text_width, labels), default=0) + 6
+        plot_height, after, below = _LINE * len(labels), 14, _BELOW
+        before = _VALUE_WIDTH if isinstance(first, LossPanel) else 4
+    margin = max(map(_text_width, labels), default=0) + 8
     cell_width, cell_height = (width - margin) / across, _ABOVE + plot_height + below
     height = cell_height * math.ceil(len(panels) / across)
     figure = Figure(figsize=(width / 72, height / 72))
@@ -77,7 +77,7 @@ def _figure(panels: Sequence[Panel]) -> Figure:
         left, bottom = margin + column * cell_width + before, height - (row + 1) * cell_height + below
         plot_width = cell_width - before - after
         axes = figure.add_axes((left / width, bottom / height, plot_width / width, plot_height / height))
-        title_left, room = (2, width) if across == 1 else (left, cell_width)
+        title_left, room = (2, width) if across == 1 else (left - before + 8, cell_width)
         title = _short(panel.title, int(room / _CHARACTER / 1.15))
         figure.text(title_left / width, (bottom + plot_height + 7) / height, title, weight="bold")
         if isinstance(panel, RttPanel):
@@ -86,7 +86,14 @@ def _figure(panels: Sequence[Panel]) -> Figure:
         axes.set(ylim=(len(labels) - 0.5, -0.5), yticks=[])
         axes.grid(axis="x")
         for place, label in enumerate(labels if column == 0 else ()):
-            _write(axes, -6 / plot_width, place, label, "right", bold=getattr(panel.rows[place], "is_average", False))
+            _write(
+                axes,
+                -(before + 2) / plot_width,
+                place,
+                label,
+                "right",
+                bold=getattr(panel.rows[place], "is_average", False),
+            )
         if isinstance(panel, LossPanel):
             _draw_losses(axes, panel, plot_width)
         else:
@@ -108,7 +115,10 @@ def _draw_losses(axes: Axes, panel: LossPanel, width: float) -> None:
         lows, highs = zip(*intervals.values(), strict=True)
         axes.hlines(list(intervals), lows, highs, colour, linewidth=1.6)
     for place, row in enumerate(panel.rows):
-        _write(axes, 1 + (_VALUE_WIDTH - 8) / width, place, row.text, "right", bold=row.is_average)
+        if row.percents:
+            _write(axes, -4 / width, place, row.text, "right", bold=row.is_average)
+        else:
+            axes.annotate(row.text, (1, place), (5, 0), textcoords="offset points", va="center_baseline")
 
 
 def _scale_losses(axes: Axes, panel: LossPanel, most_ticks: int) -> None:
@@ -165,7 +175,7 @@ def _draw_rtt(axes: Axes, panel: RttPanel) -> None:
 
 def _text_width(text: str) -> float:
     """In a wide font, since the reader's is unknown."""
-    font = FontProperties(["DejaVu Sans"], size=matplotlib.rcParams["font.size"])
+    font = FontProperties(family=["DejaVu Sans"], size=matplotlib.rcParams["font.size"])
     return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0])
 
 

@@ -17,15 +17,15 @@ def write_time(time_ms: float, in_seconds: bool = False) -> str:
     return f"{time_ms:.{max(3 - math.floor(math.log10(time_ms)), 0)}f} ms"
 
 
-def write_loss(loss: Loss, with_interval: bool = True) -> str:
-    interval = f" [{loss.low_pct:.1f}, {loss.high_pct:.1f}]" if with_interval and loss.low_pct is not None else ""
+def write_loss(loss: Loss) -> str:
+    interval = f" [{loss.low_pct:.1f}, {loss.high_pct:.1f}]" if loss.low_pct is not None else ""
     return f"{loss.pct:z.2f}%{interval}" + f" {ZERO_MARK}" * loss.may_be_zero
 
 
-def write_cell_loss(cell: Cell | None, with_interval: bool = True) -> str:
+def write_cell_loss(cell: Cell | None) -> str:
     if cell is None or cell.loss is None:
         return "-"
-    return write_loss(cell.loss, with_interval) + f" {WIDE_MARK}" * is_wide(cell)
+    return write_loss(cell.loss) + f" {WIDE_MARK}" * is_wide(cell)
 
 
 def is_wide(cell: Cell) -> bool:

@@ -24,6 +24,10 @@ class Grid:
     # How many columns, from the left, hold words and not figures.
     word_columns: int = 1
 
+    @property
+    def characters(self) -> int:
+        return _characters([self.header, *self.rows, *self.totals])
+
 
 class Answer(NamedTuple):
     """A scenario in one line."""
@@ -38,24 +42,34 @@ class Answer(NamedTuple):
     gaps: list[Cell]
 
 
-def build_grids(summary: Summary, with_intervals: bool = True) -> list[Grid]:
-    """Averages keep their intervals in any case."""
-    return [*loss_grids(summary, with_intervals), *sweep_grids(summary)]
+class Tables(NamedTuple):
+    # A row for each scenario.
+    overview: Grid | None
+    # One table in upstream's layout or, with more scenarios, several narrow ones.
+    by_model: list[Grid]
+    set_apart: list[Grid]
+    fits: list[Grid]
+    # The models' tables then have no averages, which only the overview gives.
+    is_dealt_out: bool
+
+    @property
+    def losses(self) -> list[Grid]:
+        overview = [self.overview] if self.overview and self.is_dealt_out else []
+        return [*overview, *self.by_model, *self.set_apart]
 
 
-def loss_grids(summary: Summary, with_intervals: bool = True) -> list[Grid]:
-    rows = _Rows(summary, with_intervals)
-    apart = [_modes(summary, rows, workload) for workload in summary.set_apart]
-    if not summary.averaged_workloads:
-        return apart
-    if len(summary.columns) - 1 <= _MAX_SIDE_BY_SIDE:
-        return [_side_by_side(summary, rows), *apart]
-    return [_overview(summary), *_in_parts(summary, rows), *apart]
-
-
-def is_dealt_out(summary: Summary) -> bool:
-    """Its tables then begin with one that has a row for each scenario."""
-    return len(summary.columns) - 1 > _MAX_SIDE_BY_SIDE and bool(summary.averaged_workloads)
+def build_tables(summary: Summary) -> Tables:
+    rows, scenarios = _Rows(summary), len(summary.columns) - 1
+    by_model, is_dealt_out = [], scenarios > _MAX_SIDE_BY_SIDE
+    if summary.averaged_workloads:
+        by_model = list(_in_parts(summary, rows)) if is_dealt_out else [_side_by_side(summary, rows)]
+    return Tables(
+        _overview(summary) if by_model and scenarios else None,
+        by_model,
+        [_modes(summary, rows, workload) for workload in summary.set_apart],
+        _fits(summary),
+        is_dealt_out,
+    )
 
 
 def build_answers(summary: Summary) -> list[Answer]:
@@ -77,8 +91,8 @@ def build_answers(summary: Summary) -> list[Answer]:
 class _Rows:
     """Writes cells. Another tool's row keeps to seconds if it is that slow, as upstream's are."""
 
-    def __init__(self, summary: Summary, with_intervals: bool) -> None:
-        self.cells, self._with_intervals = summary.cells_by_name(), with_intervals
+    def __init__(self, summary: Summary) -> None:
+        self.cells = summary.cells_by_name()
         self._in_milliseconds = {
             cell.workload
             for cell in summary.cells
@@ -93,7 +107,7 @@ class _Rows:
 
     def time_and_loss(self, workload: str, column: Column) -> list[str]:
         cell = self.cells.get((workload, column.scenario))
-        return [self.time(workload, column), write_cell_loss(cell, self._with_intervals)]
+        return [self.time(workload, column), write_cell_loss(cell)]
 
 
 def _side_by_side(summary: Summary, rows: _Rows) -> Grid:
@@ -155,7 +169,7 @@ def _modes(summary: Summary, rows: _Rows, workload: str) -> Grid:
     )
 
 
-def sweep_grids(summary: Summary) -> list[Grid]:
+def _fits(summary: Summary) -> list[Grid]:
     by_product: dict[str, list[Fit]] = {}
     for fit in summary.fits:
         by_product.setdefault(fit.product, []).append(fit)

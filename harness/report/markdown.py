@@ -6,7 +6,7 @@ from tabulate import tabulate
 from harness.analysis.model import Summary
 from harness.report import notes
 from harness.report.figures import printable
-from harness.report.grids import Grid, build_grids
+from harness.report.grids import Grid, build_tables
 
 # Underscores inside a word and brackets that open no link are plain text already, and read better left alone.
 _MARKUP = re.compile(r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+=-](?=[ #=-])")
@@ -15,9 +15,10 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 def render_markdown(summary: Summary) -> str:
     remarks = [*notes.problem_notes(summary), *notes.legend_notes(summary), *notes.method_notes(summary)]
+    tables = build_tables(summary)
     return document(
         text(notes.build_title(summary)),
-        *map(table, build_grids(summary)),
+        *map(table, [*tables.losses, *tables.fits]),
         bullets([*map(text, remarks), *command_lines(summary)]),
     )
 

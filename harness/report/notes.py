@@ -50,14 +50,14 @@ def problem_notes(summary: Summary, with_logs: bool = True) -> list[str]:
     ]
 
 
-def legend_notes(summary: Summary, intervals_are: str = "Brackets hold its 95% interval.") -> list[str]:
+def legend_notes(summary: Summary) -> list[str]:
     losses = [cell.loss for cell in summary.cells if cell.loss]
     every_loss = losses + [each.loss for column in summary.columns for each in column.averages]
     sentences = _what_is_timed(summary)
     if losses:
         sentences.append("Loss is the time over native's, less 1.")
     if any(loss.low_pct is not None for loss in every_loss):
-        sentences.append(intervals_are)
+        sentences.append("Brackets hold its 95% interval.")
     if any(loss.may_be_zero for loss in every_loss):
         sentences.append(f"{ZERO_MARK}: cannot be told from zero.")
     if any(cell.status == "unverified" for cell in summary.cells):

@@ -9,7 +9,7 @@ from harness.analysis.proofs import Status
 from harness.report import details, figures, notes
 from harness.report.charts import Chart, build_charts
 from harness.report.drawing import colour_of, draw_inline
-from harness.report.grids import build_answers, is_dealt_out, loss_grids, sweep_grids
+from harness.report.grids import build_answers, build_tables
 
 
 def _panels_of(chart: Chart) -> list[Chart]:
@@ -35,6 +35,7 @@ _TEMPLATES.globals |= {
 
 
 def render_page(summary: Summary) -> str:
+    tables = build_tables(summary)
     is_run = summary.sources[0].tool == HARNESS
     return _TEMPLATES.get_template("page.html").render(
         summary=summary,
@@ -45,9 +46,8 @@ def render_page(summary: Summary) -> str:
         problems=notes.problem_notes(summary),
         legend=notes.legend_notes(summary),
         charts=build_charts(summary),
-        # The page's own answers stand in for an overview.
-        losses=loss_grids(summary)[is_dealt_out(summary) :],
-        fits=sweep_grids(summary),
+        losses=tables.losses,
+        fits=tables.fits,
         predictions=notes.prediction_notes(summary),
         steps=details.step_grid(summary),
         startups=details.startup_grids(summary),

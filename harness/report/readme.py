@@ -10,12 +10,14 @@ from harness.analysis.model import Summary
 from harness.errors import UsageError
 from harness.report import markdown, notes
 from harness.report.charts import Chart, build_charts
-from harness.report.grids import build_grids
+from harness.report.grids import build_tables
 from harness.report.markers import find_block
 from harness.results.atomic import replace_file
 from harness.results.store import file_name
 
 MAX_README_BYTES = 4 << 20
+# GitHub shows little more than upstream's own table, which has no intervals, before it scrolls.
+_MAX_SHOWN_CHARACTERS = 155
 _DRAWN_FROM = re.compile(rb"<dc:identifier>harness:(\w+)</dc:identifier>")
 _TABLE_OF_TIMES = re.compile(rb"\d ?(m?s|%)[^|\r\n]*\|")
 
@@ -67,16 +69,26 @@ class ReadmeUpdate:
 
     def _block(self) -> str:
         """It holds no path of this machine, so that every checkout gives the same bytes."""
-        summary = self._summary
-        legend = notes.legend_notes(summary, "Brackets, and the lines in the plot, are 95% intervals.")
-        method = markdown.bullets([*map(markdown.text, notes.method_notes(summary)), *markdown.command_lines(summary)])
+        summary, tables = self._summary, build_tables(self._summary)
+        shown, folded = tables.losses, []
+        if tables.overview and (tables.is_dealt_out or tables.by_model[0].characters > _MAX_SHOWN_CHARACTERS):
+            shown, folded = [tables.overview, *tables.set_apart], tables.by_model
+        legend, *shortfalls = notes.legend_notes(summary)
+        # They speak of the marks in the models' table, and so go where that goes.
+        captions = [legend, *([] if folded else shortfalls), *(chart.description for chart in self._plots.values())]
+        remarks = [*(shortfalls if folded else []), *notes.method_notes(summary)]
+        details = markdown.document(
+            *map(markdown.table, folded),
+            markdown.bullets([*map(markdown.text, remarks), *markdown.command_lines(summary)]),
+        )
+        title = "Each model's times, and how they were measured" if folded else "How it was measured"
         return "\n" + markdown.document(
             markdown.text(notes.build_title(summary)),
-            *map(markdown.table, build_grids(summary, with_intervals=False)),
+            *map(markdown.table, [*shown, *tables.fits]),
             markdown.bullets(map(markdown.text, notes.problem_notes(summary, with_logs=False))),
             *self._images(),
-            markdown.text(" ".join(legend)),
-            method and f"<details><summary>How it was measured</summary>\n\n{method}\n\n</details>",
+            markdown.text(" ".join(captions)),
+            f"<details><summary>{title}</summary>\n\n{details}\n</details>" if details.strip() else "",
         )
 
     def _images(self) -> Iterator[str]:

@@ -25,6 +25,7 @@ QUICK = ("--models", workload("steady"), "--device", "cpu", *ONE_ROUND)
         (["compare", "--speed"], "No such option"),
         (["compare", "--resume"], "no run in runs"),
         (["report", "."], "is not a run"),
+        (["check", "."], "no limit to check"),
         (["report", "x" * 300], "File name too long"),
         (["compare", "--config", "~nobody-at-all/harness.toml"], "No such file"),
         (["compare", "--scenarios", "control", "--command", "echo \udcff"], "not valid UTF-8"),
@@ -92,3 +93,4 @@ def test_a_built_wheel_runs_from_any_folder(harness, tmp_path_factory):
     where = subprocess.check_output([sys.executable, "-Pc", "import harness; print(harness.__file__)"], env=harness.env)
     assert os.fsdecode(where).startswith(str(work / "site"))
     assert causes(harness.summary("compare", "--scenarios", "same-az", *QUICK)) == {}
+    assert "color-scheme" in harness("report", "runs/latest", "--format", "html").stdout

@@ -1,5 +1,6 @@
 """Times as people write them in a table's cells."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -45,6 +46,8 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text)
 
 
+# A cell is looked at to find its table's layout, and again for its value.
+@functools.lru_cache(maxsize=1 << 16)
 def parse_time(text: str) -> Written | None:
     match = _TIME.fullmatch(fold(text).lower())
     if match is None:

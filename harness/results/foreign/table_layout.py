@@ -14,7 +14,7 @@ TOO_MANY_SCENARIOS = f"it is over the limit of {MAX_SCENARIOS} scenarios; keep f
 
 _TOTAL = re.compile(r"\W*((geo(metric)?|arithmetic|grand)\W*)?(average|avg|mean|median|total|sum)( loss| time)?\W*")
 _PERCENT_OR_FACTOR = re.compile(r"[-+−]?[0-9.,]+ ?[%x×]")
-_DID_NOT_RUN = re.compile(r"\W*(n/?a|nan|none|null|fail(ed)?|error|oom|timeout|crash(ed)?|skip(ped)?|unsupported)?\W*")
+_DID_NOT_RUN = re.compile(r"\W*+(n/?a|nan|none|null|fail(ed)?|error|oom|timeout|crash(ed)?|skip(ped)?|unsupported)?\W*")
 
 
 class Entry(NamedTuple):

@@ -1,7 +1,6 @@
 """One scenario's link, server and worker."""
 
 import functools
-import os
 import shutil
 import tempfile
 import time
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 
 from harness import protocol
 from harness.agent import injection
+from harness.agent.briefing import Briefing
 from harness.agent.cores import Cores
 from harness.agent.environment import Environment
 from harness.agent.network import messages
@@ -22,10 +22,10 @@ from harness.agent.process import Process, Responder
 from harness.agent.sources import unpack
 from harness.agent.telemetry import CardReader
 from harness.interpreter import python_module
-from harness.plan.model import Network, Plan, Proof, Scenario, Workload
+from harness.plan.model import Network, Plan, Scenario, Workload
 from harness.plan.sources import Sources
 from harness.redaction import redact
-from harness.results.records import CausalTest, Evidence, Startup, Telemetry, Turn
+from harness.results.records import CausalTest, Startup, Telemetry, Turn
 from harness.serving import FaultError, fault_with
 
 # A worker can notice that its server has died before the server's keeper has said so.
@@ -55,6 +55,7 @@ class Station:
     def __init__(self, scenario: Scenario, site: Site) -> None:
         self._scenario = scenario
         self._site = site
+        self._briefing = Briefing(site.plan, scenario)
         self._server: Process | None = None
         self._running: list[Process | Responder] = []
         self._has_link = False
@@ -108,7 +109,9 @@ class Station:
                 load = replace(request, workload=self._workloads[request.workload.name])
                 return self._worker.ask(load, deadline, self._server)
             case protocol.GiveEvidence():
-                return self._completed(self._worker.ask(request, deadline, self._server))
+                evidence = self._worker.ask(request, deadline, self._server)
+                evidence.libraries, evidence.printed = self._briefing.as_planned(evidence.libraries), self._printed()
+                return evidence
             case protocol.Unload():
                 return self._worker.ask(request, deadline, self._server)
             case protocol.TakeTurn():
@@ -190,7 +193,8 @@ class Station:
             )
         )
         self._running.append(self._worker)
-        settings = self._settings(environment.fill(mode.device or plan.device))
+        device = environment.fill(mode.device or plan.device)
+        settings = self._briefing.settings(device, tuple(self._workloads.values()), self._site.cores.timing)
         try:
             card = self._worker.ask(settings, deadline, self._server)
         except FaultError as error:
@@ -209,31 +213,6 @@ class Station:
         command, variables = environment.command(layer.mode.ready), environment.variables(layer.mode.server_env)
         check = Process("check", command, variables, self._secrets, namespaces=route.server_namespaces if route else ())
         return check.succeeds_by(deadline)
-
-    def _proofs(self) -> list[Proof]:
-        # A worker without a layer has to show that it has none of them.
-        scenarios = self._site.plan.scenarios
-        return [each.proof for each in scenarios if each is self._scenario or self._scenario.layer is None]
-
-    def _watched_libraries(self) -> dict[str, str]:
-        """By their names in the plan, where ~ stands for this host's home."""
-        names = (name for proof in self._proofs() for name in (*proof.libraries, *proof.absent_libraries))
-        return {name: os.path.expanduser(name) for name in names}  # noqa: PTH111
-
-    def _settings(self, device: str) -> protocol.Configure:
-        plan, proofs = self._site.plan, self._proofs()
-        attributes = tuple(number for proof in proofs for number in proof.cuda_attributes)
-        return protocol.Configure(
-            device=device,
-            imports=self._scenario.mode.imports,
-            grad_mode=plan.grad_mode,
-            size=plan.size,
-            seed=plan.seed,
-            workloads=tuple(self._workloads.values()),
-            watched_libraries=tuple(self._watched_libraries().values()),
-            watched_attributes=attributes if any(proof.asks_the_driver for proof in proofs) else None,
-            timing_core=self._site.cores.timing,
-        )
 
     def _take_turn(self, request: protocol.TakeTurn, deadline: float) -> Turn:
         before = self._link.ask(messages.CountBytes()) if self._has_link else None
@@ -273,10 +252,6 @@ class Station:
     def _read_card(self) -> tuple[int | None, list[str] | None]:
         card = self._site.card
         return (card.sm_clock_mhz(), card.throttle_reasons()) if card else (None, None)
-
-    def _completed(self, evidence: Evidence) -> Evidence:
-        found = [name for name, pattern in self._watched_libraries().items() if pattern in evidence.libraries]
-        return replace(evidence, libraries=found, printed=self._printed())
 
     def _printed(self) -> list[str]:
         return sorted({text for process in self._processes() for text in process.output.printed})

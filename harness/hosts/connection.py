@@ -23,9 +23,10 @@ class LostAgentError(HarnessError):
 
 
 class AgentConnection:
-    def __init__(self, channel: Channel, explain: Callable[[Exception], str]) -> None:
+    def __init__(self, channel: Channel, on_loss: Callable[[Exception], str]) -> None:
+        """`on_loss` gives the message."""
         self._channel = channel
-        self._explain = explain
+        self._on_loss = on_loss
         self._inbox: queue.SimpleQueue[list[Response] | LostAgentError] = queue.SimpleQueue()
         self._inboxes_to_alarm = [self._inbox]
         # Reading goes on between requests, so that a silent host is noticed while another one is at work.
@@ -63,6 +64,6 @@ class AgentConnection:
             while True:
                 self._inbox.put(self._channel.receive())
         except (EOFError, OSError, msgspec.DecodeError) as error:
-            lost = LostAgentError(self._explain(error))
+            lost = LostAgentError(self._on_loss(error))
             for inbox in self._inboxes_to_alarm:
                 inbox.put(lost)

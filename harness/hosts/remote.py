@@ -61,6 +61,10 @@ class Shell(io.RawIOBase):
     def end_input(self) -> None:
         raise NotImplementedError
 
+    def hang_up(self) -> None:
+        """Also frees a thread that is writing to a host which takes nothing in."""
+        raise NotImplementedError
+
     def readable(self) -> bool:
         return True
 
@@ -87,7 +91,8 @@ def remote_agent(shell: Shell, launch: Launch) -> Iterator[AgentConnection]:
     def last_words() -> str:
         return f" ({redact(words, secrets_in(launch.env))})" if (words := shell.last_error()) else ""
 
-    def explain(error: Exception) -> str:
+    def on_loss(error: Exception) -> str:
+        shell.hang_up()
         if isinstance(error, TimeoutError):
             return f"lost the connection to {launch.host}, which was silent for {launch.silence_s:g} s"
         return f"lost the connection to {launch.host}{last_words()}"
@@ -107,7 +112,7 @@ def remote_agent(shell: Shell, launch: Launch) -> Iterator[AgentConnection]:
         shell.set_timeout(launch.silence_s)
         channel = Channel(reader, cast(IO[bytes], shell), ANSWERS)
         channel.keep_alive(launch.silence_s)
-        connection = AgentConnection(channel, explain)
+        connection = AgentConnection(channel, on_loss)
         try:
             yield connection
         finally:

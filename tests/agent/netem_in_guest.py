@@ -16,10 +16,10 @@ import pytest
 from harness.agent.network import messages
 from harness.agent.network.remote_control import LinkControl
 from harness.plan.model import Link, Network
-from harness.protocol import Load, OpenLink, ProbeLink, Start, TakeTurn
+from harness.protocol import OpenLink, ProbeLink, Start
 from harness.serving import FaultError
 from tests.support import links
-from tests.support.cli import ONE_ROUND, REPOSITORY, SUPPORT, causes, wait_until, workload
+from tests.support.cli import ONE_ROUND, SUPPORT, causes, wait_until, workload
 from tests.support.products import agent_of_a_pod
 
 UNTOUCHED = links.host_qdiscs()
@@ -101,21 +101,15 @@ def test_a_running_server_behind_another_interface_gets_the_whole_rtt_on_the_way
         assert statistics.median(handshake_s(far_server) for _ in range(5)) == pytest.approx(0.02, rel=0.15)
 
 
-def test_a_pods_agent_finds_the_server_that_the_cluster_chose_and_delays_the_way_to_it(
-    far_server, harness, monkeypatch
-):
-    host, port = far_server
-    injected = {"TEST_LAYER": "trips", "TEST_TRIPS": 1, "TEST_HOST": host, "TEST_PORT": port, "PYTHONPATH": REPOSITORY}
-    for name, value in injected.items():
-        monkeypatch.setenv(name, str(value))
-    text = f'[remote]\nimports = ["tests.support.layer"]\n[remote.pod]\ninjected = true\nport = {port}'
+def test_a_pods_agent_finds_the_server_that_the_cluster_chose_and_delays_the_way_to_it(far_server, harness):
+    text = f"[remote.pod]\ninjected = true\nport = {far_server[1]}"
     far = harness.folder / harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "20ms"')
-    with agent_of_a_pod(harness, text, str(far)) as (agent, steady):
-        steps = [OpenLink("far"), ProbeLink("far"), Start("far"), Load("far", steady), TakeTurn("far", 0.2)]
-        facts, probe, _, _, turn = agent.ask_in_order(steps)
-    assert facts.shaper == "netem"
-    assert probe.rtt_s - probe.undelayed_rtt_s == pytest.approx(0.02, rel=0.1)
-    assert statistics.median(turn.step_ns) / 1e6 == pytest.approx(4 + 20, abs=4)
+    # This connection stands for the one that an injected layer makes.
+    with socket.create_connection(far_server), agent_of_a_pod(harness, text, str(far)) as agent:
+        facts, probe, _ = agent.ask_in_order([OpenLink("far"), ProbeLink("far"), Start("far")])
+        assert facts.shaper == "netem"
+        assert probe.rtt_s - probe.undelayed_rtt_s == pytest.approx(0.02, rel=0.1)
+        assert statistics.median(handshake_s(far_server) for _ in range(5)) == pytest.approx(0.02, rel=0.15)
 
 
 def test_a_foreign_qdisc_is_refused_and_kept(harness):

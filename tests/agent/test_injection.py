@@ -15,6 +15,6 @@ def test_a_remote_mode_that_the_cluster_ignored_is_bypassed(harness, device, exp
     text = (
         f'[remote]\ndevice = "{device}"\n[remote.pod]\ninjected = true\nport = 7001\nproof.libraries = ["libacme.so"]'
     )
-    with agent_of_a_pod(harness, text, "cross-az") as (agent, _):
+    with agent_of_a_pod(harness, text, "cross-az") as agent:
         fault = ask(agent, protocol.OpenLink("cross-az"))
     assert fault.status == "bypassed" and expected in fault.cause

@@ -109,6 +109,19 @@ def test_a_pod_that_cannot_be_pulled_or_made_gives_the_clusters_reason(namespace
     assert "operater" in refusal()
 
 
+def test_a_node_that_is_taken_stops_the_run_and_fails_only_what_has_never_started(namespace):
+    options = Options(client_host=namespace.host, scenarios="control", command="true")
+    with open_hosts(options) as (agent, capabilities, hosts):
+        require(agent, protocol.Prepare(resolve(options, capabilities), None, ""))
+        namespace.cluster.kubectl("cordon", hosts.node)
+        try:
+            assert "were unschedulable" in ask(agent, protocol.Start("control")).cause
+            with pytest.raises(LostAgentError, match="were unschedulable"):
+                ask(agent, protocol.Start("native"))
+        finally:
+            namespace.cluster.kubectl("uncordon", hosts.node)
+
+
 @contextmanager
 def waiting_run(namespace, harness):
     flags = ("--client-host", namespace.host, "--scenarios", "native", "--device", "cpu", "--command", "sleep 600")

@@ -156,10 +156,32 @@ def test_a_server_host_that_falls_silent_ends_the_wait_for_a_worker(lab, harness
             ask(placement.agent, protocol.TakeTurn("remote", 0))
 
 
-def test_a_server_host_that_the_workers_cannot_reach_is_refused(lab):
+def test_a_large_message_to_a_silent_host_does_not_hang(lab):
+    be_impatient(2)
+    options = Options(client_host="ssh://behind", scenarios="native", command="true")
+    with open_hosts(options) as placement:
+        large = protocol.Prepare(prepare(placement, options), None, "", {"model.py": {"model.py": bytes(8 << 20)}})
+        require(placement.agent, large)
+        with lab.silenced("cpu"), pytest.raises(LostAgentError, match="silent for 2 s"):
+            ask(placement.agent, large)
+
+
+def test_hosts_with_different_libraries_are_refused(lab, harness):
+    (harness.folder / "older/torch-1.0.dist-info").mkdir(parents=True)
+    harness.write("older/torch-1.0.dist-info/METADATA", "Name: torch\nVersion: 1.0+cpu")
+    harness.write("harness.toml", f'[ssh.cpu.env]\nPYTHONPATH = "{harness.folder}/older:{SUPPORT.parents[1]}"')
+    options = Options(client_host="ssh://cpu", server_host="ssh://gpu")
+    with pytest.raises(UsageError, match=r"client host has torch 1\.0 and the server host 2"), open_hosts(options):
+        pass
+
+
+def test_a_server_host_that_the_workers_cannot_reach_needs_an_address(lab, harness):
     advice = r"cannot reach behind \(10.77.3.2, port .* set `address` under"
     with pytest.raises(UsageError, match=advice), open_hosts(Options(server_host="ssh://behind")):
         pass
+    harness.write("harness.toml", f'[ssh.behind]\naddress = "{ADDRESSES["gpu"]}"')
+    with open_hosts(Options(server_host="ssh://behind")) as placement:
+        assert placement.hosts.server == "ssh://behind"
 
 
 def test_arguments_and_environment_arrive_as_text(lab, harness):

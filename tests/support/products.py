@@ -8,7 +8,7 @@ from harness.hosts.capabilities import AgentCapabilities
 from harness.hosts.local import local_agent
 from harness.plan.options import Options
 from harness.plan.resolve import resolve
-from tests.support.cli import REPOSITORY, SUPPORT, workload
+from tests.support.cli import REPOSITORY, SUPPORT
 
 ECHO_SERVER = ["{python}", str(SUPPORT / "echo_server.py"), "{bind_host}", "{bind_port}"]
 
@@ -26,13 +26,13 @@ def product(harness, behaviour, mode="ngpu", name=None, env=None, proof="", **ke
 
 @contextmanager
 def agent_of_a_pod(harness, product_text, scenario):
-    """An agent on this machine with the plan that one in a pod would have. Also gives the plan's workload."""
+    """An agent on this machine with the plan that one in a pod would have."""
     vgpu = str(harness.folder / harness.write("acme.toml", product_text))
-    options = Options(client_host="k8s://none", vgpu=vgpu, scenarios=scenario, models=workload("steady"), device="cpu")
+    options = Options(client_host="k8s://none", vgpu=vgpu, scenarios=scenario, command="true", device="cpu")
     with local_agent() as agent:
         plan = resolve(options, AgentCapabilities(agent))
         protocol.require(agent, protocol.Prepare(plan, None, ""))
-        yield agent, plan.workloads[0]
+        yield agent
 
 
 def _pairs(table):

@@ -52,6 +52,9 @@ class PodShell(Shell):
 
     def end_input(self) -> None:
         """Older clusters cannot close one stream alone, and the pod takes its processes with it."""
+        self.hang_up()
+
+    def hang_up(self) -> None:
         with suppress(OSError):
             socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 

@@ -4,6 +4,7 @@ import logging
 import shlex
 import socket
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -36,27 +37,35 @@ def ssh_agent(host: HostConfig, settings: SshSettings) -> Iterator[AgentConnecti
         return f"in this harness's clone, run `{command}`, or point {setting} at an interpreter that has it"
 
     with ExitStack() as stack:
-        transport = _connect(host, stack)
+        hops = _connect(host, stack)
+        # The wait for the command to start has no timeout of its own.
+        impatience = threading.Timer(host.connect_timeout_s, hops[-1].close)
+        impatience.start()
         try:
-            channel = transport.open_session(timeout=host.connect_timeout_s)
+            channel = hops[-1].open_session()
             channel.exec_command("sh")
         except _FAILURES as error:
             raise UsageError(f"{host.destination} runs no command ({error}); try `{host.ssh_command} sh`") from error
+        finally:
+            impatience.cancel()
         launch = Launch(f"ssh://{host.destination}", mend, settings.python, settings.env, host.silence_s)
-        yield stack.enter_context(remote_agent(_SshShell(channel), launch))
+        yield stack.enter_context(remote_agent(_SshShell(channel, hops), launch))
 
 
-def _connect(host: HostConfig, stack: ExitStack, jumps: list[str] | None = None, depth: int = 0) -> paramiko.Transport:
+def _connect(
+    host: HostConfig, stack: ExitStack, jumps: list[str] | None = None, depth: int = 0
+) -> list[paramiko.Transport]:
+    """One transport for each hop, the nearest first."""
     if depth > _MAX_JUMPS:
         raise UsageError(f"the ProxyJump of {host.destination} leads in a circle; correct ~/.ssh/config")
     # As with ssh, only the first of a list of jump hosts keeps its own ProxyJump.
     jumps = jumps or host.jumps
     known, timeout_s = KnownKeys(host), host.connect_timeout_s
+    hops = _connect(HostConfig(jumps[-1]), stack, jumps[:-1], depth + 1) if jumps else []
     try:
         carrier: Any
-        if jumps:
-            via = _connect(HostConfig(jumps[-1]), stack, jumps[:-1], depth + 1)
-            carrier = via.open_channel("direct-tcpip", (host.hostname, host.port), ("", 0), timeout=timeout_s)
+        if hops:
+            carrier = hops[-1].open_channel("direct-tcpip", (host.hostname, host.port), ("", 0), timeout=timeout_s)
         elif host.proxy_command:
             carrier = _through_command(host.proxy_command, stack)
         else:
@@ -74,7 +83,7 @@ def _connect(host: HostConfig, stack: ExitStack, jumps: list[str] | None = None,
             f"cannot reach {host.destination} at {host.hostname}, port {host.port} ({str(error) or 'it hung up'}); "
             f"check that `{host.ssh_command} true` works"
         ) from error
-    return transport
+    return [*hops, transport]
 
 
 def _through_command(line: str, stack: ExitStack) -> socket.socket:
@@ -91,8 +100,9 @@ def _through_command(line: str, stack: ExitStack) -> socket.socket:
 
 
 class _SshShell(Shell):
-    def __init__(self, channel: paramiko.Channel) -> None:
+    def __init__(self, channel: paramiko.Channel, hops: list[paramiko.Transport]) -> None:
         self._channel = channel
+        self._hops = hops
 
     def set_timeout(self, seconds: float) -> None:
         self._channel.settimeout(seconds)
@@ -115,6 +125,10 @@ class _SshShell(Shell):
     def end_input(self) -> None:
         with _as_connection_error():
             self._channel.shutdown_write()
+
+    def hang_up(self) -> None:
+        for transport in self._hops:
+            transport.close()
 
 
 @contextmanager

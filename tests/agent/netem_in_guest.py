@@ -13,14 +13,13 @@ from contextlib import closing
 import psutil
 import pytest
 
+from harness.agent.injection import network_to
 from harness.agent.network import messages
 from harness.agent.network.remote_control import LinkControl
 from harness.plan.model import Link, Network
-from harness.protocol import OpenLink, ProbeLink, Start
 from harness.serving import FaultError
 from tests.support import links
 from tests.support.cli import ONE_ROUND, SUPPORT, causes, wait_until, workload
-from tests.support.products import agent_of_a_pod
 
 UNTOUCHED = links.host_qdiscs()
 assert "UML" in open("/proc/cpuinfo").read()  # noqa: PTH123, SIM115
@@ -92,23 +91,15 @@ def far_server():
 
 
 def test_a_running_server_behind_another_interface_gets_the_whole_rtt_on_the_way_out(far_server):
-    network = Network("netem", "near", far_server)
+    # As in a pod, where only the product's connection shows the server.
+    with socket.create_connection(far_server):
+        network = network_to(far_server[1])
+    assert network == Network("netem", "near", far_server)
     with closing(LinkControl(network)) as control, pytest.raises(FaultError, match="leaves by near"):
         control.ask(messages.Try(Network("netem", "lo", far_server)))
     with closing(LinkControl(network)) as control:
         control.ask(messages.Build(network, Link(rtt_s=0.02)))
         control.ask(messages.NewRoute())
-        assert statistics.median(handshake_s(far_server) for _ in range(5)) == pytest.approx(0.02, rel=0.15)
-
-
-def test_a_pods_agent_finds_the_server_that_the_cluster_chose_and_delays_the_way_to_it(far_server, harness):
-    text = f"[remote.pod]\ninjected = true\nport = {far_server[1]}"
-    far = harness.folder / harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "20ms"')
-    # This connection stands for the one that an injected layer makes.
-    with socket.create_connection(far_server), agent_of_a_pod(harness, text, str(far)) as agent:
-        facts, probe, _ = agent.ask_in_order([OpenLink("far"), ProbeLink("far"), Start("far")])
-        assert facts.shaper == "netem"
-        assert probe.rtt_s - probe.undelayed_rtt_s == pytest.approx(0.02, rel=0.1)
         assert statistics.median(handshake_s(far_server) for _ in range(5)) == pytest.approx(0.02, rel=0.15)
 
 

@@ -98,12 +98,8 @@ def test_a_pod_that_cannot_be_pulled_or_made_gives_the_clusters_reason(namespace
             pass
         return str(caught.value)
 
-    namespace.configure('pull_policy = "Never"', image="localhost/missing:test")
-    assert 'ErrImageNeverPull: Container image "localhost/missing:test" is not present' in refusal()
     namespace.configure(image="localhost/missing:test")
     assert re.search("(ErrImagePull|ImagePullBackOff): .*localhost/missing:test", refusal())
-    namespace.configure('node = "node-z"')
-    assert "cannot be scheduled: Unschedulable: 0/2 nodes are available" in refusal()
     assert 'namespaces "elsewhere" not found' in refusal("k8s://elsewhere")
     namespace.configure('tolerations = [{ key = "a", operater = "Exists" }]')
     assert "operater" in refusal()

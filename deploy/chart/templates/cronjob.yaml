@@ -55,8 +55,10 @@ spec:
               image: {{ include "harness.image" . | quote }}
               imagePullPolicy: {{ .Values.image.pullPolicy }}
               command: [python, -u, /runner/nightly.py]
-              workingDir: /tmp
+              workingDir: /scratch
               env:
+                - {name: HOME, value: /scratch}
+                - {name: TMPDIR, value: /scratch}
                 - name: JOB_NAME
                   valueFrom:
                     fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}
@@ -71,7 +73,7 @@ spec:
               volumeMounts:
                 - {name: runner, mountPath: /runner}
                 - {name: runs, mountPath: /results}
-                - {name: tmp, mountPath: /tmp}
+                - {name: scratch, mountPath: /scratch}
           volumes:
             - name: runner
               configMap:
@@ -79,5 +81,5 @@ spec:
             - name: runs
               persistentVolumeClaim:
                 claimName: {{ include "harness.claim" . | quote }}
-            - name: tmp
+            - name: scratch
               emptyDir: {}

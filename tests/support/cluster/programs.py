@@ -15,7 +15,9 @@ CONTROLLERS = (
 
 # Both programs keep sockets and state at fixed paths, so each node gets those folders to itself.
 NODE_SCRIPT = """
-for folder in /run /var/lib /var/log; do mount -t tmpfs tmpfs $folder; done
+for folder in /run/containerd /run/netns /var/lib/containerd /var/lib/kubelet /var/lib/cni /var/log; do
+    mkdir -p $folder && mount -t tmpfs tmpfs $folder
+done
 containerd --config $1/containerd.toml &
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.1; done
 for image in pause harness; do ctr --namespace k8s.io images import --snapshotter native $image.tar; done

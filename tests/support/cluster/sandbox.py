@@ -42,20 +42,29 @@ def main():
 
 
 def run(*command):
-    subprocess.run(list(map(str, command)), check=True, close_fds=False)
+    subprocess.run(list(map(str, command)), check=True)
 
 
 def expose(paths):
     """Makes the paths reachable for any user, in a private view, by covering the closed folders above them."""
     unshare(CLONE_NEWNS)
     run("mount", "--make-rprivate", "/")
+    paths += [entry for path in paths if is_closed(path) for entry in path.iterdir() if entry.is_dir()]
     handles = {path: os.open(path, os.O_PATH) for path in sorted(paths)}
+    # The nodes make their folders in these.
+    for folder in ("/run", "/var/lib"):
+        run("mount", "-t", "tmpfs", "tmpfs", folder)
     for path, handle in handles.items():
-        if closed := [parent for parent in path.parents if not parent.stat().st_mode & 0o001]:
+        if closed := [parent for parent in path.parents if parent.exists() and is_closed(parent)]:
             run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", closed[-1])
         if not path.exists():
             path.mkdir(parents=True)
             run("mount", "--no-canonicalize", "--rbind", f"/proc/{os.getpid()}/fd/{handle}", path)
+
+
+def is_closed(folder):
+    status = folder.stat()
+    return status.st_uid != ROOT_ID and not status.st_mode & 0o001
 
 
 def become_namespace_root():

@@ -136,8 +136,9 @@ class CardWatch(msgspec.Struct):
     watts: float | None
 
     def during(self, turn: records.Turn) -> records.Telemetry:
-        if self.watts is not None:
-            self.telemetry.energy_per_step_j = self.watts * sum(turn.step_ns) / len(turn.step_ns) / 1e9
+        step_s = sum(turn.step_ns) / len(turn.step_ns) / 1e9
+        self.telemetry.sustained_step_ms = 1e3 * step_s
+        self.telemetry.energy_per_step_j = None if self.watts is None else self.watts * step_s
         return self.telemetry
 
 

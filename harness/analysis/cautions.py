@@ -1,6 +1,7 @@
 """What a reader should know before believing the cells that passed their proofs."""
 
 from collections.abc import Iterator
+from statistics import fmean, quantiles
 
 from harness.analysis.history import History, step_ns
 from harness.analysis.intervals import holm_rejections
@@ -31,7 +32,7 @@ def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
         if own := [cell for cell in passed if cell.scenario == scenario.name]:
             yield from _about_card(history, scenario)
             yield from _about_layer(history, scenario)
-            yield from _about_the_limiter(history, scenario, own)
+            yield from (_about_the_burst if scenario.mode.exclusive else _about_hidden_limits)(history, scenario, own)
             yield from _about_unlikely_losses(scenario, own)
     crowded = {visit.workload: None for measured in history.run.rounds for visit in measured.visits if visit.crowded}
     if crowded:
@@ -122,7 +123,7 @@ def _about_the_command(history: History, cells: list[Cell]) -> Iterator[Caution]
         yield Caution("unit", "The command printed no unit beside its figure, so it was read as seconds.")
 
 
-def _about_the_limiter(history: History, scenario: Scenario, cells: list[Cell]) -> Iterator[Caution]:
+def _about_the_burst(history: History, scenario: Scenario, cells: list[Cell]) -> Iterator[Caution]:
     def was_still_slowing(visit: Visit) -> bool:
         steps = step_ns(visit)
         third = len(steps) // 3
@@ -130,7 +131,7 @@ def _about_the_limiter(history: History, scenario: Scenario, cells: list[Cell]) 
 
     slowing = [
         cell.workload
-        for cell in (cells if scenario.mode.exclusive else ())
+        for cell in cells
         if all(map(was_still_slowing, history.visits(cell.workload, cell.scenario).values()))
     ]
     if slowing:
@@ -138,6 +139,24 @@ def _about_the_limiter(history: History, scenario: Scenario, cells: list[Cell]) 
             "burst",
             f"{scenario.label} was still slowing down while {', '.join(slowing)} ran, so its loss there is too low; "
             "raise `burst` in its product file.",
+        )
+
+
+def _about_hidden_limits(history: History, scenario: Scenario, cells: list[Cell]) -> Iterator[Caution]:
+    def slows_under_load(cell: Cell) -> bool:
+        visits = history.visits(cell.workload, cell.scenario).values()
+        turns_ms = [fmean(turn.step_ns) / 1e6 for visit in visits for turn in visit.turns]
+        sustained_ms = cell.telemetry and cell.telemetry.sustained_step_ms
+        # Against the slow turns, since a noisy host can stay slow for the whole of a long one.
+        return bool(
+            sustained_ms and len(turns_ms) > 1 and sustained_ms > _STILL_SLOWING * quantiles(turns_ms, n=10)[-1]
+        )
+
+    if slowing := [cell.workload for cell in cells if scenario.layer and slows_under_load(cell)]:
+        yield Caution(
+            "limiter",
+            f"{scenario.label} was slower under steady load than in short turns, in {', '.join(slowing)}. If it limits "
+            "compute, its loss there is too low; set `exclusive = true` in its product file.",
         )
 
 

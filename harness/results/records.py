@@ -133,6 +133,8 @@ class Telemetry(Record):
     utilisation_pct: float | None = None
     memory_used_bytes: int | None = None
     energy_per_step_j: float | None = None
+    # The mean of that turn, which is long enough for a limiter to show.
+    sustained_step_ms: float | None = None
 
 
 class IdleCard(Record):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from harness.analysis.summary import summarise
 from harness.plan.model import Mode, Proof
-from harness.results.records import Card, DriverView, IdleCard
+from harness.results.records import Card, DriverView, IdleCard, Telemetry
 from tests.support.simulation import Noise, SimulatedAgent, complete, empty_run
 
 CARD = Card("H200", "aaaa", 132, 140 << 30)
@@ -35,6 +35,14 @@ def warnings(run):
 def slow_down(run, scenario, factor):
     for turn in (turn for visit in visits(run, scenario) for turn in visit.turns):
         turn.step_ns = [round(step * factor) for step in turn.step_ns]
+
+
+@pytest.mark.parametrize(("slowdown", "is_warned"), [(1.1, False), (2, True)])
+def test_a_limiter_that_its_file_does_not_declare(slowdown, is_warned):
+    run = gpu_run()
+    visit = visits(run, "product")[1]
+    visit.telemetry = Telemetry(sustained_step_ms=slowdown * visit.turns[0].step_ns[0] / 1e6)
+    assert ("than in short turns, in model5." in warnings(run)) == is_warned
 
 
 def test_a_clean_run_has_no_warning():

@@ -54,8 +54,11 @@ def with_unverified_losses(summary: Summary) -> Summary:
 
 
 def _beside(cell: Cell, native: Cell | None) -> Cell:
-    if cell is native or cell.times is None:
+    if cell.times is None:
         return cell
+    if cell is native:
+        # While it stood alone in its file, it had nothing to be compared with.
+        return replace(cell, cause=None)
     ratio = Ratio(cell.times.time_ms / native.times.time_ms, {}, 0) if native and native.times else None
     cause = None if ratio else "native has no time to compare it with"
     return replace(

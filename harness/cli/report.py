@@ -68,13 +68,19 @@ def _update_readme(
 
 
 def _write(summary: "Summary", output: Path, content: str) -> None:
+    from harness.report.markers import CLOSING
+    from harness.report.readme import MAX_README_BYTES
     from harness.results.atomic import replace_file
     from harness.results.store import is_part_of
 
     if any(is_part_of(Path(source.path), output) for source in summary.sources):
         raise UsageError(f"--output {output} would overwrite an input; choose another file")
-    if output.exists() and not output.is_file():  # Such as /dev/stdout, which must not be replaced.
-        output.write_text(content, encoding="utf-8")
+    # A pipe is not replaced, and nor is the file that the shell has put behind /dev/stdout.
+    if output.parent in (Path("/dev"), Path("/dev/fd")) or (output.exists() and not output.is_file()):
+        with output.open("a", encoding="utf-8") as stream:
+            stream.write(content)
+    elif output.exists() and output.stat().st_size <= MAX_README_BYTES and CLOSING.encode() in output.read_bytes():
+        raise UsageError(f"--output would replace all of {output}, which has markers; use --readme {output}")
     else:
         output.parent.mkdir(parents=True, exist_ok=True)
         replace_file(output, content.encode())

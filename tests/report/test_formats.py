@@ -107,4 +107,6 @@ def test_output_takes_its_format_from_the_suffix_and_spares_the_inputs(cli):
     cli.run("run", LOSSES), cli.write("t.csv", UPSTREAM.read_bytes())
     for source, output in [("t.csv", "./t.csv"), ("run", "run/run.json"), ("run", "run/rounds/001.json")]:
         assert "would overwrite an input" in cli.refusal("report", source, "--output", output)
+    readme = cli.write("README.md", "<!-- harness:results -->\n<!-- /harness:results -->\n")
+    assert "use --readme" in cli.refusal("report", "run", "--output", readme)
     assert "add --readme" in cli.refusal("report", "run", "--check")

@@ -37,6 +37,7 @@ def test_pytest_benchmark_gives_means_without_torchbenchs_own_tests(cli):
         ("llama", "same-az"): "0.0",
     }
     assert cells["hf_Bert", "native"]["time_ms"] == "2.06905"
+    assert {cell["cause"] for cell in cells.values()} == {""}
     assert "b.json: Left out 1 CPU test(s)" in cli("report", *sources).out
 
 

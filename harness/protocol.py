@@ -195,13 +195,15 @@ class Load(Request[records.Loaded]):
 
 
 class TakeTurn(Request[records.Turn]):
-    """Time steps for `seconds`, and at least one, after stepping untimed for `warm_up_s`."""
+    """Time `steps`, and go on for the rest of `seconds`, after an untimed warm-up that is given likewise."""
 
     scenario: str
     seconds: float
     warm_up_s: float = 0.0
     # A turn that only makes load for a check is plain steps, whatever the workload.
     is_check: bool = False
+    steps: int = 1
+    warm_up_steps: int = 0
 
 
 class TestCause(Request[records.CausalTest]):

@@ -5,14 +5,14 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import TypeVar
 
 from harness import protocol
 from harness.analysis.history import step_ns
 from harness.measure.budget import RowCost
 from harness.measure.crew import Crew
-from harness.measure.turns import balanced_order, short_turns
+from harness.measure.turns import balanced_order, short_turn
 from harness.plan.model import NATIVE, Command, Scenario, Workload
 from harness.protocol import Request
 from harness.results.records import Fault, Visit
@@ -99,11 +99,11 @@ class Sitting:
             self._take_short_turns(share_s * len(names), generator)
 
     def _take_short_turns(self, seconds: float, generator: random.Random) -> None:
-        turns = short_turns({name: visit.loaded.step_s for name, visit in self.visits.items() if visit.loaded})
         stopwatch, cells = self._crew.stopwatch, len(self._alive())
         began = stopwatch.elapsed_s()
         while names := self._alive():
-            self._take([turns[name] for name in balanced_order(names, generator)])
+            step_s = {name: _step_s(self.visits[name]) for name in names}
+            self._take([short_turn(name, step_s, generator) for name in balanced_order(names, generator)])
             if stopwatch.elapsed_s() - began >= seconds:
                 break
         spent_s = stopwatch.elapsed_s() - began
@@ -160,3 +160,9 @@ class Sitting:
         began = self._crew.stopwatch.elapsed_s()
         yield
         self._cost.other_s -= self._crew.stopwatch.elapsed_s() - began
+
+
+def _step_s(visit: Visit) -> float:
+    """The load's own figure comes from cold steps, taken while the other scenarios were loading too."""
+    assert visit.loaded
+    return fmean(step_ns(visit)) / 1e9 if visit.turns else visit.loaded.step_s

@@ -23,7 +23,7 @@ _TAKE_SIZES = {"view": "view", "reshape": "reshape", "expand": "expand", "permut
 _TAKE_DIMENSIONS = {"transpose": ("transpose.int", 2), "unsqueeze": ("unsqueeze", 1)}
 _OPERAND_TYPES, _SEQUENCES, _INTEGERS = (RemoteTensor, float, int), (tuple, list), {int}
 
-_in_inference_mode = torch.is_inference_mode_enabled
+_in_inference_mode, _is_tracing = torch.is_inference_mode_enabled, torch._C._is_tracing
 _has_function_mode, _dispatch_modes = torch._C._is_torch_function_mode_enabled, torch._C._len_torch_dispatch_stack
 
 
@@ -38,8 +38,8 @@ def add_direct_methods(client: Client) -> None:
 
 
 def _is_unwatched() -> bool:
-    """Neither autograd nor a mode has to see the call, unless it makes a view of a normal tensor."""
-    return _in_inference_mode() and not (_has_function_mode() or _dispatch_modes())
+    """No mode, tracer or autograd has to see the call, unless it makes a view of a normal tensor."""
+    return _in_inference_mode() and not (_has_function_mode() or _dispatch_modes() or _is_tracing())
 
 
 def _arithmetic(client: Client, operator: Operator, name: str) -> Method:

@@ -88,13 +88,13 @@ class Runner:
 
     def turn(self, request: TakeTurn) -> Turn:
         with self._grad_mode(), _pinned(self._settings.timing_core):
-            untimed = self._time_steps(request.warm_up_s) if request.warm_up_s else []
+            untimed = self._time_steps(request.warm_up_steps, request.warm_up_s)
             if self._workload.statistic == "p90" and not request.is_check:
                 from harness.worker.loadgen import single_stream
 
                 turn = single_stream(self._step, request.seconds)
             else:
-                turn = Turn(self._time_steps(request.seconds))
+                turn = Turn(self._time_steps(request.steps, request.seconds))
         turn.untimed_steps = len(untimed)
         return turn
 
@@ -124,19 +124,18 @@ class Runner:
             advice = "to train, wrap the step's body in torch.inference_mode(False) and torch.enable_grad()"
             raise HarnessError(f"steps run under {self._settings.grad_mode}; {advice}") from error
 
-    def _time_steps(self, seconds: float) -> list[int]:
+    def _time_steps(self, count: int, seconds: float) -> list[int]:
         step, finish, clock = self._step, self._finish, time.perf_counter_ns
-        durations = []
+        durations: list[int] = []
         before = clock()
         deadline = before + seconds * 1e9
-        while True:
+        while len(durations) < count or before < deadline:
             step()
             finish()
             after = clock()
             durations.append(after - before)
-            if after >= deadline:
-                return durations
             before = after
+        return durations
 
     def _seed(self) -> None:
         random.seed(self._settings.seed)

@@ -36,7 +36,7 @@ def fixed_sample_half_width(ratios, rounds):
 
 def trials(spread, seed):
     run = empty_run(seed)
-    summary = complete(run, SimulatedAgent(Noise(spread, drift=0.05, stalls_per_s=STALLS_PER_S), seed))
+    summary = complete(run, SimulatedAgent(Noise(spread, drift=0.05, turn_spread=0.1, stalls_per_s=STALLS_PER_S), seed))
     history, by_round, found = History(run), {}, []
 
     def trial(kind, loss, truth, ratios, rounds, stalls=math.nan):

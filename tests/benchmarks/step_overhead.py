@@ -3,6 +3,7 @@
 The worker's own code and a bare loop take turns in one process, so that both see the host at the same speed.
 """
 
+import random
 import statistics
 import sys
 import time
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from scipy import stats
 
-from harness.measure.turns import short_turns
+from harness.measure.turns import short_turn
 from harness.plan.resolve import SEED
 from harness.protocol import Configure
 from harness.worker.runner import Runner
@@ -19,7 +20,7 @@ from tests.benchmarks.bare_loop import DEVICE, SIZE, time_steps, workloads
 
 
 def paired_ratios(runner, workload, seconds):
-    turn = short_turns({"native": runner.load(workload).step_s})["native"]
+    turn = short_turn("native", {"native": runner.load(workload).step_s}, random.Random(0))
     ratios, deadline = [], time.monotonic() + seconds
     while time.monotonic() < deadline:
         own = runner.turn(turn).step_ns

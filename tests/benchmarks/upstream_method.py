@@ -1,10 +1,11 @@
 """The harness against NexusGPU/benchmark's method: a fresh process for each cell, 1,000 steps, one after another.
 
-    python -m tests.benchmarks.upstream_method time SUITE_RUN [MODEL:SCENARIO]...
+    python -m tests.benchmarks.upstream_method time SUITE_RUN MODEL:SCENARIO...
     python -m tests.benchmarks.upstream_method error CONTROL_RUN
 
-`time` adds up what that method would take for a run's cells, and really runs the named ones. `error` times each model
-twice natively by that method, and compares its error with that of a run of `native,control`.
+`time` really runs the named cells, one for each of the suite's modules, and with their start-ups adds up what the
+method would take for all the run's cells. `error` times each model twice natively by that method, and compares its
+error with that of a run of `native,control`.
 """
 
 import json
@@ -18,10 +19,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from harness import protocol
 from harness.analysis.summary import summarise
 from harness.hosts.local import local_agent
+from harness.plan.catalogue import CATALOGUE
 from harness.protocol import require
 from harness.results.store import load_run
 from harness.worker.threads import ONE_THREAD
@@ -29,37 +32,40 @@ from harness.worker.threads import ONE_THREAD
 STEPS = int(os.environ.get("STEPS", "1000"))
 
 
-def expected_s(times):
-    return times.startup_s + times.load_s + times.first_step_s + STEPS * times.time_ms / 1e3
-
-
-def really_run_s(run, cell):
-    """The link is set up beforehand, as it is by hand."""
-    plan, name = run.header.plan, cell.scenario
-    (workload,) = (each for each in plan.workloads if each.name == cell.workload)
+def really_run(run, cell):
+    """Alone, and with only its own model's imports: the seconds to start, and in all. The link is there already."""
+    name, workloads = cell.scenario, tuple(each for each in run.header.plan.workloads if each.name == cell.workload)
+    plan = replace(run.header.plan, workloads=workloads)
     with local_agent() as agent:
         require(agent, protocol.Prepare(plan, None, secrets.token_hex()))
         if any(each.uses_network for each in plan.scenarios if each.name == name):
             require(agent, protocol.OpenLink(name))
-        began, steps = time.monotonic(), 0
+        began = time.monotonic()
         require(agent, protocol.Start(name))
-        require(agent, protocol.Load(name, workload))
-        while steps < STEPS:
-            seconds = (STEPS - steps) * cell.times.time_ms / 2e3
-            steps += len(require(agent, protocol.TakeTurn(name, seconds)).step_ns)
-        return time.monotonic() - began
+        startup_s = time.monotonic() - began
+        require(agent, protocol.Load(name, *workloads))
+        require(agent, protocol.TakeTurn(name, 0, steps=STEPS))
+        return startup_s, time.monotonic() - began
 
 
 def compare_time(run, *checked):
     summary = summarise(run)
     cells = {f"{cell.workload}:{cell.scenario}": cell for cell in summary.cells}
-    total_s = sum(expected_s(cell.times) for cell in cells.values())
+    real = {name: really_run(run, cells[name]) for name in checked}
+    startup_s = {CATALOGUE[cells[name].workload].module: seconds for name, (seconds, _) in real.items()}
+
+    def expected_s(cell):
+        times = cell.times
+        return (
+            startup_s[CATALOGUE[cell.workload].module] + times.load_s + times.first_step_s + STEPS * times.time_ms / 1e3
+        )
+
+    for name, (start_s, total_s) in real.items():
+        print(f"{name}: took {total_s:.1f} s, {start_s:.1f} s of it to start; expected {expected_s(cells[name]):.1f} s")
+    theirs_s, own_s = sum(map(expected_s, cells.values())), run.rounds[-1].elapsed_s
     half_width = statistics.median(cell.loss.half_width for cell in cells.values() if cell.loss)
-    own_s = run.rounds[-1].elapsed_s
-    print(f"{len(cells)} cells: {total_s:.0f} s against {own_s:.0f} s, {total_s / own_s:.1f}x")
-    print(f"median half-width {half_width:.1%}", flush=True)
-    for name in checked:
-        print(f"{name}: expected {expected_s(cells[name].times):.1f} s, took {really_run_s(run, cells[name]):.1f} s")
+    print(f"{len(cells)} cells: {theirs_s:.0f} s against {own_s:.0f} s, {theirs_s / own_s:.1f}x")
+    print(f"median half-width {half_width:.1%}")
 
 
 def bare_processes(models):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import protocol
-from harness.measure.turns import balanced_order
+from harness.measure.turns import balanced_order, short_turn
 from harness.plan.model import Mode
 from harness.results.records import Fault
-from tests.support.simulation import Noise, SimulatedAgent, complete, empty_run
+from tests.support.simulation import TRUE_RATIOS, Noise, SimulatedAgent, complete, empty_run
 
 
 def rounds_of(summary):
@@ -76,6 +76,22 @@ def test_a_fault_in_one_scenarios_turn_costs_the_other_none_of_its_own():
     run = empty_run(models=["model4"], time_budget_s=1)
     assert [cell.status for cell in complete(run, FailsInATurn(Noise(), 0)).cells] == ["ok", "failed"]
     assert len(run.rounds[0].visits[0].turns) % 2 == 0
+
+
+@pytest.mark.parametrize("period", [2, 10, 16, 100])
+def test_a_stall_every_so_many_steps_is_timed_as_often_as_it_comes(period):
+    generator, taken, timed = random.Random(period), 0, []
+    for _ in range(3000):
+        turn = short_turn("product", {"native": 0.001, "product": 0.001}, generator)
+        taken += turn.warm_up_steps + turn.steps
+        timed += range(taken - turn.steps, taken)
+    assert statistics.fmean(number % period == 0 for number in timed) == pytest.approx(1 / period, rel=0.15)
+
+
+def test_a_noisy_host_does_not_raise_the_loss_of_a_slow_scenario(monkeypatch):
+    monkeypatch.setitem(TRUE_RATIOS, "model2", 6)
+    runs = (complete(empty_run(seed, ["model2"]), SimulatedAgent(Noise(turn_spread=0.3), seed)) for seed in range(8))
+    assert statistics.fmean(summary.cells[1].loss.pct for summary in runs) == pytest.approx(500, abs=8)
 
 
 def test_a_hang_does_not_use_up_the_other_cells_time():

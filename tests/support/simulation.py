@@ -81,18 +81,14 @@ class SimulatedAgent:
         slow_swing, quick_swing = math.sin(self.now / 40 + self._phase), math.sin(self.now / 1.3 + self._phase)
         step_s = self._step_s[request.scenario] * (1 + noise.drift * (slow_swing + quick_swing / 3))
         step_s *= math.exp(self._random.gauss(0, noise.turn_spread))
-        self.now += max(request.warm_up_s, step_s) if request.warm_up_s else 0
-        steps, elapsed_s = [], 0.0
-        while elapsed_s < request.seconds or not steps:
-            until_stall_s = self._random.expovariate(noise.stalls_per_s) if noise.stalls_per_s else math.inf
-            count = max(math.ceil(min(until_stall_s, request.seconds - elapsed_s) / step_s), 1)
-            steps += [round(step_s * 1e9)] * count
-            elapsed_s += count * step_s
-            if until_stall_s < count * step_s:
-                stall_s = self._random.expovariate(1 / noise.stall_s)
-                steps[-1] += round(stall_s * 1e9)
-                elapsed_s += stall_s
-        self.now += elapsed_s
+        self.now += max(request.warm_up_s, request.warm_up_steps * step_s)
+        steps = [round(step_s * 1e9)] * max(request.steps, math.ceil(request.seconds / step_s))
+        at_s = 0.0
+        while (
+            noise.stalls_per_s and (at_s := at_s + self._random.expovariate(noise.stalls_per_s)) < len(steps) * step_s
+        ):
+            steps[int(at_s / step_s)] += round(self._random.expovariate(1 / noise.stall_s) * 1e9)
+        self.now += sum(steps) / 1e9
         return Turn(steps)
 
 

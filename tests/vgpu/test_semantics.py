@@ -242,6 +242,13 @@ def test_a_mode_sees_the_methods_that_otherwise_skip_the_dispatcher(mode, vgpu):
     assert seen == ["view", "mul"]
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_the_tracer_sees_them_too(vgpu):
+    with torch.inference_mode():
+        traced = torch.jit.trace(lambda tensor: (tensor * 2).relu(), torch.ones(2, device=vgpu), check_trace=False)
+        assert traced(torch.full((2,), 5.0, device=vgpu)).tolist() == [10, 10]
+
+
 def test_in_one_process_a_queued_call_keeps_the_switches_that_it_was_made_under():
     program = """
         import torch, harness.vgpu.device

@@ -83,6 +83,9 @@ class Column(Struct):
     # Of a real link between two hosts.
     own_rtt_ms: float | None = None
 
+    def average(self, kind: str) -> Average | None:
+        return next((each for each in self.averages if each.kind == kind), None)
+
 
 class Prediction(Struct):
     """Of a scenario that the fit left out."""
@@ -165,6 +168,10 @@ class Summary(Struct):
     @property
     def all_ok(self) -> bool:
         return all(cell.status == "ok" for cell in self.cells)
+
+    @property
+    def has_intervals(self) -> bool:
+        return any(cell.loss and cell.loss.low_pct is not None for cell in self.cells)
 
     @property
     def finished(self) -> bool:

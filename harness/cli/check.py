@@ -37,13 +37,13 @@ def check(
         raise UsageError("--max-growth is measured from a baseline; add --baseline RUN")
     growth_pct = 100 * parse_fraction(_DEFAULT_GROWTH if max_growth is None else max_growth, "--max-growth")
     summary = load_summary(sources)
-    limits_pct = _limits(max_loss or [], summary.columns[1:])
+    limits_pct = limits_by_scenario(max_loss or [], summary.columns[1:])
     judgement = judge(summary, limits_pct, load_summary(baseline) if baseline else None, growth_pct)
     print(render_verdict(summary, judgement), end="", flush=True)
     raise typer.Exit(_EXIT_CODES[judgement.outcome])
 
 
-def _limits(given: list[str], columns: list["Column"]) -> dict[str, float]:
+def limits_by_scenario(given: list[str], columns: list["Column"]) -> dict[str, float]:
     """By scenario. One that names no scenario holds for all the others."""
     from harness.plan.files import unknown
     from harness.plan.units import parse_fraction

@@ -86,9 +86,7 @@ def build_charts(summary: Summary) -> dict[str, Chart]:
     """Those that have something to show."""
     models, cells = _shown_models(summary), summary.cells_by_name()
     only = f" Only the {MAX_MODELS} models that lose most are shown." * (len(models) < len(summary.workloads))
-    lines = " Their lines are 95% intervals." * any(
-        cell.loss and cell.loss.low_pct is not None for cell in summary.cells
-    )
+    lines = " Their whiskers are 95% intervals." * summary.has_intervals
     losses = _loss_panels(summary, models, cells)
     scale = " The time ratio is on a logarithmic scale." * any(panel.is_logarithmic for panel in losses)
     charts = {

@@ -107,13 +107,15 @@ def _draw_losses(axes: Axes, panel: LossPanel, width: float) -> None:
     drawn = {place: [1 + percent / 100 for percent in row.percents] for place, row in enumerate(panel.rows)}
     values = {place: own[0] for place, own in drawn.items() if own}
     intervals = {place: own[1:] for place, own in drawn.items() if own[1:]}
-    _scale_losses(axes, panel, most_ticks=max(int(width / 28), 2))
+    _scale_losses(axes, panel, most_ticks=max(int(width / 24), 3))
     axes.axvline(1, color=_INK, linewidth=0.8)
-    bar = {"alpha": 0.5 if intervals else 0.85, "linewidth": 8, "capstyle": "butt"}
+    bar = {"alpha": 0.35 if intervals else 0.85, "linewidth": 8, "capstyle": "butt"}
     axes.hlines(list(values), 1, list(values.values()), colour, **bar)  # type: ignore[arg-type]
     if intervals:
         lows, highs = zip(*intervals.values(), strict=True)
-        axes.hlines(list(intervals), lows, highs, colour, linewidth=1.6)
+        axes.hlines(list(intervals), lows, highs, colour, linewidth=1)
+        ends = [*intervals, *intervals]
+        axes.vlines(lows + highs, [end - 0.2 for end in ends], [end + 0.2 for end in ends], colour, linewidth=0.8)
     for place, row in enumerate(panel.rows):
         if row.percents:
             _write(axes, -4 / width, place, row.text, "right", bold=row.is_average)

@@ -8,7 +8,8 @@ from harness.analysis.model import Cell, Fit
 
 ZERO_MARK, WIDE_MARK = "≈0", "†"
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]+")
+# With those that reverse the direction of what follows, which would turn a row's figures around.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]+")
 
 
 def write_time(time_ms: float, in_seconds: bool = False) -> str:
@@ -17,15 +18,19 @@ def write_time(time_ms: float, in_seconds: bool = False) -> str:
     return f"{time_ms:.{max(3 - math.floor(math.log10(time_ms)), 0)}f} ms"
 
 
-def write_loss(loss: Loss) -> str:
-    interval = f" [{loss.low_pct:.1f}, {loss.high_pct:.1f}]" if loss.low_pct is not None else ""
-    return f"{loss.pct:z.2f}%{interval}" + f" {ZERO_MARK}" * loss.may_be_zero
+def write_interval(loss: Loss) -> str:
+    return "" if loss.low_pct is None else f"[{loss.low_pct:.1f}, {loss.high_pct:.1f}]"
 
 
-def write_cell_loss(cell: Cell | None) -> str:
+def write_loss(loss: Loss, with_interval: bool = True) -> str:
+    parts = f"{loss.pct:z.2f}%", write_interval(loss) if with_interval else "", ZERO_MARK * loss.may_be_zero
+    return " ".join(filter(None, parts))
+
+
+def write_cell_loss(cell: Cell | None, with_interval: bool = True) -> str:
     if cell is None or cell.loss is None:
         return "-"
-    return write_loss(cell.loss) + f" {WIDE_MARK}" * is_wide(cell)
+    return write_loss(cell.loss, with_interval) + f" {WIDE_MARK}" * is_wide(cell)
 
 
 def is_wide(cell: Cell) -> bool:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.analysis.intervals import Loss
-from harness.analysis.model import HARNESS, Cell, Column, Fit, Summary
-from harness.report.figures import write_absence, write_cell_loss, write_loss, write_reach, write_time
+from harness.analysis.model import HARNESS, Average, Cell, Column, Fit, Summary
+from harness.report.figures import write_absence, write_cell_loss, write_interval, write_loss, write_reach, write_time
 
 _AVERAGE_LABELS = {"arithmetic": "Average Loss", "geometric": "Geometric Mean Loss"}
 # NexusGPU/benchmark's table has four scenarios beside native. More are dealt into tables that fit a terminal.
 _MAX_SIDE_BY_SIDE = 4
 _MAX_CHARACTERS = 120
+# Lines of text have room for this many with an interval beside each loss.
+_MAX_WITH_INTERVALS = 2
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,6 @@ class Grid:
     caption: str | None = None
     # How many columns, from the left, hold words and not figures.
     word_columns: int = 1
-
-    @property
-    def characters(self) -> int:
-        return _characters([self.header, *self.rows, *self.totals])
 
 
 class Answer(NamedTuple):
@@ -43,33 +41,36 @@ class Answer(NamedTuple):
 
 
 class Tables(NamedTuple):
-    # A row for each scenario.
-    overview: Grid | None
+    # Stands for the models' tables where those are too wide: their losses alone, or a row for each scenario.
+    digest: Grid | None
     # One table in upstream's layout or, with more scenarios, several narrow ones.
     by_model: list[Grid]
     set_apart: list[Grid]
     fits: list[Grid]
-    # The models' tables then have no averages, which only the overview gives.
+    # The models' tables then have no averages, which only the digest gives.
     is_dealt_out: bool
 
     @property
     def losses(self) -> list[Grid]:
-        overview = [self.overview] if self.overview and self.is_dealt_out else []
-        return [*overview, *self.by_model, *self.set_apart]
+        digest = [self.digest] if self.digest and self.is_dealt_out else []
+        return [*digest, *self.by_model, *self.set_apart]
 
 
-def build_tables(summary: Summary) -> Tables:
+def build_tables(summary: Summary, stacks_intervals: bool = False) -> Tables:
+    """A page can set an interval under its loss, where it takes no width."""
     rows, scenarios = _Rows(summary), len(summary.columns) - 1
-    by_model, is_dealt_out = [], scenarios > _MAX_SIDE_BY_SIDE
-    if summary.averaged_workloads:
-        by_model = list(_in_parts(summary, rows)) if is_dealt_out else [_side_by_side(summary, rows)]
-    return Tables(
-        _overview(summary) if by_model and scenarios else None,
-        by_model,
-        [_modes(summary, rows, workload) for workload in summary.set_apart],
-        _fits(summary),
-        is_dealt_out,
-    )
+    is_dealt_out = scenarios > _MAX_SIDE_BY_SIDE
+    if not summary.averaged_workloads:
+        digest, by_model = None, []
+    elif is_dealt_out:
+        digest, by_model = _overview(summary), list(_in_parts(summary, rows))
+    elif scenarios > _MAX_WITH_INTERVALS and summary.has_intervals and not stacks_intervals:
+        digest = _losses_alone(summary, rows)
+        by_model = [_side_by_side(summary, rows, with_intervals=False), _intervals(summary, rows)]
+    else:
+        digest, by_model = None, [_side_by_side(summary, rows, with_intervals=True)]
+    set_apart = [_modes(summary, rows, workload) for workload in summary.set_apart]
+    return Tables(digest, by_model, set_apart, _fits(summary), is_dealt_out)
 
 
 def build_answers(summary: Summary) -> list[Answer]:
@@ -105,25 +106,64 @@ class _Rows:
             return write_absence(cell)
         return write_time(cell.times.time_ms, in_seconds=workload not in self._in_milliseconds)
 
-    def time_and_loss(self, workload: str, column: Column) -> list[str]:
+    def time_and_loss(self, workload: str, column: Column, with_interval: bool = True) -> list[str]:
         cell = self.cells.get((workload, column.scenario))
-        return [self.time(workload, column), write_cell_loss(cell)]
+        return [self.time(workload, column), write_cell_loss(cell, with_interval)]
 
 
-def _side_by_side(summary: Summary, rows: _Rows) -> Grid:
+def _side_by_side(summary: Summary, rows: _Rows, with_intervals: bool) -> Grid:
     native, *others = summary.columns
     return Grid(
-        ["Model", native.label, *(text for each in others for text in (each.label, f"Loss({each.loss_label})"))],
+        ["Model", native.label, *(text for each in others for text in (each.label, _loss_heading(each)))],
         [
-            [name, rows.time(name, native), *(text for each in others for text in rows.time_and_loss(name, each))]
+            [
+                name,
+                rows.time(name, native),
+                *(text for each in others for text in rows.time_and_loss(name, each, with_intervals)),
+            ]
             for name in summary.averaged_workloads
         ],
         [
-            [label, "", *(text for each in others for text in ("", _average(summary, each, kind)))]
+            [label, "", *(text for each in others for text in ("", _average(summary, each, kind, with_intervals)))]
             for kind, label in _AVERAGE_LABELS.items()
             if others
         ],
     )
+
+
+def _losses_alone(summary: Summary, rows: _Rows) -> Grid:
+    native, *others = summary.columns
+
+    def row(name: str) -> list[str]:
+        cells = (rows.cells.get((name, each.scenario)) for each in others)
+        losses = (write_cell_loss(cell, False) if cell and cell.loss else write_absence(cell) for cell in cells)
+        # A browser that is short of room would otherwise give every unit a line of its own.
+        return [name, rows.time(name, native).replace(" ", "\N{NO-BREAK SPACE}"), *losses]
+
+    return Grid(
+        ["Model", native.label, *map(_loss_heading, others)],
+        [row(name) for name in summary.averaged_workloads],
+        [[_AVERAGE_LABELS["arithmetic"], "", *(_average(summary, each, "arithmetic", False) for each in others)]],
+    )
+
+
+def _intervals(summary: Summary, rows: _Rows) -> Grid:
+    def interval(of: Cell | Average | None) -> str:
+        return (of and of.loss and write_interval(of.loss)) or "-"
+
+    others = summary.columns[1:]
+    return Grid(
+        ["95% interval", *map(_loss_heading, others)],
+        [
+            [name, *(interval(rows.cells.get((name, each.scenario))) for each in others)]
+            for name in summary.averaged_workloads
+        ],
+        [[label, *(interval(each.average(kind)) for each in others)] for kind, label in _AVERAGE_LABELS.items()],
+    )
+
+
+def _loss_heading(column: Column) -> str:
+    return f"Loss({column.loss_label})"
 
 
 def _overview(summary: Summary) -> Grid:
@@ -147,7 +187,7 @@ def _in_parts(summary: Summary, rows: _Rows) -> Iterator[Grid]:
     names = summary.averaged_workloads
     table = start = [["Model", native.label], *([name, rows.time(name, native)] for name in names)]
     for column in others:
-        pair = [["Time", f"Loss({column.loss_label})"], *(rows.time_and_loss(name, column) for name in names)]
+        pair = [["Time", _loss_heading(column)], *(rows.time_and_loss(name, column) for name in names)]
         if table is not start and _characters(table) + _characters(pair) >= _MAX_CHARACTERS:
             yield Grid(table[0], table[1:])
             table = start
@@ -157,7 +197,7 @@ def _in_parts(summary: Summary, rows: _Rows) -> Iterator[Grid]:
 
 def _characters(table: list[list[str]]) -> int:
     """With the bars and the padding that markdown adds."""
-    return sum(max(len(heading) + 2, *map(len, cells)) + 3 for heading, *cells in zip(*table, strict=True))
+    return sum(max(map(len, cells)) + 3 for cells in zip(*table, strict=True))
 
 
 def _modes(summary: Summary, rows: _Rows, workload: str) -> Grid:
@@ -210,9 +250,9 @@ def _describe_shape(fit: Fit) -> str:
     }[fit.shape]
 
 
-def _average(summary: Summary, column: Column, kind: str) -> str:
-    average = next((each for each in column.averages if each.kind == kind), None)
+def _average(summary: Summary, column: Column, kind: str, with_interval: bool = True) -> str:
+    average = column.average(kind)
     if average is None:
         return "-"
     covered, total = len(average.workloads), len(summary.averaged_workloads)
-    return write_loss(average.loss) + (f" ({covered} of {total})" if covered < total else "")
+    return write_loss(average.loss, with_interval) + (f" ({covered} of {total})" if covered < total else "")

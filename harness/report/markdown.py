@@ -1,8 +1,6 @@
 import re
 from collections.abc import Iterable
 
-from tabulate import tabulate
-
 from harness.analysis.model import Summary
 from harness.report import notes
 from harness.report.figures import printable
@@ -10,6 +8,8 @@ from harness.report.grids import Grid, build_tables
 
 # Underscores inside a word and brackets that open no link are plain text already, and read better left alone.
 _MARKUP = re.compile(r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+=-](?=[ #=-])")
+# Most cells, and far quicker to match.
+_FIGURE = re.compile(r"-?[0-9]+\.[0-9]+(%| m?s)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
@@ -36,20 +36,22 @@ def bullets(lines: Iterable[str]) -> str:
 
 
 def table(grid: Grid) -> str:
-    rows = [[text(cell) for cell in row] for row in grid.rows]
+    """tabulate would widen every column by two, and takes seconds over a long table."""
+    rows = [[text(cell) for cell in row] for row in (grid.header, *grid.rows)]
     rows += [[f"**{label}**", *map(text, cells)] for label, *cells in grid.totals]
-    written = tabulate(
-        rows,
-        headers=[text(heading) for heading in grid.header],
-        tablefmt="pipe",
-        colalign=["left"] * grid.word_columns + ["right"] * (len(grid.header) - grid.word_columns),
-        disable_numparse=True,
-    )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    words, figures = widths[: grid.word_columns], widths[grid.word_columns :]
+    line = "|".join(["", *(f" {{:<{width}}} " for width in words), *(f" {{:>{width}}} " for width in figures), ""])
+    rule = "|".join(["", *(":-" + "-" * width for width in words), *("-" * width + "-:" for width in figures), ""])
+    header, *body = (line.format(*row) for row in rows)
+    written = "\n".join([header, rule, *body])
     return f"{text(grid.caption)}\n\n{written}" if grid.caption else written
 
 
 def text(words: str) -> str:
     """Whatever it holds, it stays text, at the start of a line too."""
+    if _FIGURE.fullmatch(words):
+        return words
     return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", printable(words).lstrip()))
 
 

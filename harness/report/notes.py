@@ -55,9 +55,7 @@ def legend_notes(summary: Summary) -> list[str]:
     every_loss = losses + [each.loss for column in summary.columns for each in column.averages]
     sentences = _what_is_timed(summary)
     if losses:
-        sentences.append("Loss is the time over native's, less 1.")
-    if any(loss.low_pct is not None for loss in every_loss):
-        sentences.append("Brackets hold its 95% interval.")
+        sentences.append("Loss = time / native's time - 1" + ", with a 95% interval" * summary.has_intervals + ".")
     if any(loss.may_be_zero for loss in every_loss):
         sentences.append(f"{ZERO_MARK}: cannot be told from zero.")
     if any(cell.status == "unverified" for cell in summary.cells):
@@ -122,11 +120,11 @@ def _shortfalls(summary: Summary) -> list[str]:
     shortfalls = []
     if wide := sum(map(is_wide, cells)):
         asked = _distinct((f"±{source.ci_width_pct:g}%" for source in summary.sources), " or ")
-        shortfalls.append(f"{WIDE_MARK} marks the {wide} of {len(cells)} wider than {asked} of the time ratio")
+        shortfalls.append(f"{WIDE_MARK}: {wide} of {len(cells)} intervals are wider than {asked} of the time ratio")
     if bare := sum(cell.loss.low_pct is None for cell in cells if cell.loss):
-        shortfalls.append(f"{bare} of {len(cells)} have no interval, which takes {MIN_ROUNDS} rounds")
+        shortfalls.append(f"{bare} of {len(cells)} losses have no interval, which takes {MIN_ROUNDS} rounds")
     advice = "a longer --time-budget helps" if summary.finished else "finish the run with --resume"
-    return [f"Losses that fell short: {'; '.join(shortfalls)}; {advice}."] if shortfalls else []
+    return [f"{'; '.join(shortfalls)}; {advice}."] if shortfalls else []
 
 
 def _coverage(summary: Summary) -> list[str]:

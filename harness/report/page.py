@@ -35,14 +35,13 @@ _TEMPLATES.globals |= {
 
 
 def render_page(summary: Summary) -> str:
-    tables = build_tables(summary)
+    tables = build_tables(summary, stacks_intervals=True)
     is_run = summary.sources[0].tool == HARNESS
     return _TEMPLATES.get_template("page.html").render(
         summary=summary,
         facts=notes.title_facts(summary),
         answers=build_answers(summary),
         is_unverified=any(cell.status == "unverified" for cell in summary.cells),
-        has_intervals=any(cell.loss and cell.loss.low_pct is not None for cell in summary.cells),
         problems=notes.problem_notes(summary),
         legend=notes.legend_notes(summary),
         charts=build_charts(summary),

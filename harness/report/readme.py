@@ -16,9 +16,8 @@ from harness.results.atomic import replace_file
 from harness.results.store import file_name
 
 MAX_README_BYTES = 4 << 20
-# GitHub shows little more than upstream's own table, which has no intervals, before it scrolls.
-_MAX_SHOWN_CHARACTERS = 155
 _DRAWN_FROM = re.compile(rb"<dc:identifier>harness:(\w+)</dc:identifier>")
+_LINE_END = re.compile(rb"\r\n|\r|\n")
 _TABLE_OF_TIMES = re.compile(rb"\d ?(m?s|%)[^|\r\n]*\|")
 
 
@@ -35,12 +34,10 @@ class ReadmeUpdate:
         folder = path.parent / "plots" if plot_folder is None else plot_folder
         charts = build_charts(summary)
         self._plots = {folder / f"{prefix}-{name}.svg": charts[name] for name in ("loss", "rtt") if name in charts}
-        line_end = re.search(rb"\r\n|\r|\n", self._old[start:] + b" " + self._old + b"\n")
-        assert line_end
-        block = f"\n{self._block()}\n".encode().replace(b"\n", line_end[0])
-        # The closing marker keeps its indent.
-        indent = self._old_block[len(self._old_block.rstrip(b" \t")) :]
-        self._new = self._old[:start] + block + indent + self._old[end:]
+        line_end = _LINE_END.search(self._old, start) or _LINE_END.search(self._old)
+        # The closing marker loses its indent, which after a blank line would turn it into code.
+        block = f"\n\n{self._block()}\n".encode().replace(b"\n", line_end[0] if line_end else b"\n")
+        self._new = self._old[:start] + block + self._old[end:]
 
     def stale_files(self) -> list[Path]:
         stale = [path for path, chart in self._plots.items() if _drawn_from(path) != chart.digest]
@@ -70,30 +67,25 @@ class ReadmeUpdate:
     def _block(self) -> str:
         """It holds no path of this machine, so that every checkout gives the same bytes."""
         summary, tables = self._summary, build_tables(self._summary)
-        shown, folded = tables.losses, []
-        if tables.overview and (tables.is_dealt_out or tables.by_model[0].characters > _MAX_SHOWN_CHARACTERS):
-            shown, folded = [tables.overview, *tables.set_apart], tables.by_model
-        legend, *shortfalls = notes.legend_notes(summary)
-        # They speak of the marks in the models' table, and so go where that goes.
-        captions = [legend, *([] if folded else shortfalls), *(chart.description for chart in self._plots.values())]
-        remarks = [*(shortfalls if folded else []), *notes.method_notes(summary)]
+        shown, folded = ([tables.digest, *tables.set_apart], tables.by_model) if tables.digest else (tables.losses, [])
         details = markdown.document(
             *map(markdown.table, folded),
-            markdown.bullets([*map(markdown.text, remarks), *markdown.command_lines(summary)]),
+            markdown.bullets([*map(markdown.text, notes.method_notes(summary)), *markdown.command_lines(summary)]),
         )
-        title = "Each model's times, and how they were measured" if folded else "How it was measured"
-        return "\n" + markdown.document(
+        title = "Times and intervals, and how they were measured" if folded else "How it was measured"
+        return markdown.document(
             markdown.text(notes.build_title(summary)),
             *map(markdown.table, [*shown, *tables.fits]),
             markdown.bullets(map(markdown.text, notes.problem_notes(summary, with_logs=False))),
+            markdown.text(" ".join(notes.legend_notes(summary))),
             *self._images(),
-            markdown.text(" ".join(captions)),
             f"<details><summary>{title}</summary>\n\n{details}\n</details>" if details.strip() else "",
         )
 
     def _images(self) -> Iterator[str]:
         for path, chart in self._plots.items():
-            yield f"![{markdown.text(chart.description)}]({quote(os.path.relpath(path, self._path.parent))})"
+            description = markdown.text(chart.description)
+            yield f"![{description}]({quote(os.path.relpath(path, self._path.parent))})\n\n{description}"
 
 
 def write_plots(plots: dict[Path, Chart]) -> None:

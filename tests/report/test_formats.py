@@ -76,12 +76,24 @@ def test_json_keeps_a_runs_facts_at_its_top():
 
 def test_five_scenarios_stand_side_by_side_and_more_fit_a_terminal():
     five = table_lines(render("md", make_run({"a": dict.fromkeys(UPSTREAMS, 150)})))
-    assert [line.count("|") for line in five] == [11] * 5
+    assert [line.count("|") for line in five] == [11] * 5 + [6] * 5
+    assert max(map(len, five)) <= 150
     sweep = make_sweep({"basic_gnn_edgecnn": 1, "hf_distil_whisper": 60}, rtts_ms=range(12), spread=0.1)
     many = table_lines(render("md", sweep))
     assert max(map(len, many)) <= 120
     for cell in summarise(sweep).cells:
         assert not cell.loss or any(cell.workload in line and f"{cell.loss.pct:.2f}% [" in line for line in many)
+
+
+def test_intervals_that_do_not_fit_beside_their_losses_follow_in_the_same_order():
+    run = make_run({"a": dict(zip(UPSTREAMS, (10, 20, Fault("failed", "boom"), 40), strict=True))}, spread=0)
+    rows = [[cell.strip() for cell in line.split("|")[2:-1]] for line in table_lines(render("md", run))]
+    assert rows[2][2::2] == ["10.00%", "20.00%", "-", "40.00%"]
+    assert rows[7] == rows[8] == ["[10.0, 10.0]", "[20.0, 20.0]", "-", "[40.0, 40.0]"]
+
+
+def test_a_name_cannot_turn_its_row_around():
+    assert "\u202e" not in render("md", make_run({"a\u202eb": {"local": 5}}))
 
 
 def test_the_hosts_and_a_real_links_own_rtt_are_named():

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.report import readme
+from harness.results.records import Fault
 from tests.support.in_process import DATA, UPSTREAM
 from tests.support.made_runs import UPSTREAMS
 
@@ -152,10 +153,24 @@ def test_a_name_cannot_close_the_block(cli, update):
     assert [update(*flags, source=hostile).code for flags in ([], ["--check"])] == [0, 0]
 
 
-def test_a_wide_table_is_folded_under_a_row_for_each_scenario(cli, update):
+def test_markers_that_are_indented_inside_html_can_be_written_twice(update):
+    README.write_bytes(b"<div>\n    " + OPEN + b"\n    " + CLOSE + b"\n</div>\n")
+    assert [update(*flags).code for flags in ([], ["--check"])] == [0, 0]
+
+
+def test_a_wide_table_is_folded_under_each_models_losses(cli, update):
     README.write_bytes(EMPTY)
-    wide = cli.run("wide", {"a": dict.fromkeys(UPSTREAMS, 150), "b": dict.fromkeys(UPSTREAMS, 200)}, spread=0)
+    losses = {"a": dict.fromkeys(UPSTREAMS, 150), "b": dict.fromkeys(UPSTREAMS, 200) | {"local": Fault("timeout", "x")}}
+    wide = cli.run("wide", losses, spread=0)
     update(source=wide)
     shown, folded = README.read_text().split("<details>")
-    assert [line.split("|")[1].strip() for line in shown.splitlines() if " b (200%)" in line] == [*UPSTREAMS.values()]
-    assert cli("report", wide).out.split("\n\n")[1] in folded
+    (row,) = (line.replace("|", " ").split() for line in shown.splitlines() if line.startswith("| b "))
+    assert row == ["b", "5.000", "ms", "200.00%", "timeout", "200.00%", "200.00%"]
+    assert all(table in folded for table in cli("report", wide).out.split("\n\n")[1:3])
+
+
+def test_many_scenarios_are_folded_under_a_row_for_each(cli, update):
+    README.write_bytes(EMPTY)
+    update(source=cli.run("many", {"a": dict.fromkeys("vwxyz", 150), "b": dict.fromkeys("vwxyz", 200)}, spread=0))
+    shown, _ = README.read_text().split("<details>")
+    assert [line.split("|")[1].strip() for line in shown.splitlines() if " b (200%)" in line] == [*"vwxyz"]

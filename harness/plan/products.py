@@ -1,7 +1,6 @@
 """Product files: how to start a vGPU layer, put it under a process, and prove that it is there."""
 
 import os
-import re
 from collections.abc import Callable
 from typing import get_args
 
@@ -14,6 +13,7 @@ from harness.plan.files import SHIPPED, find_toml, read_toml, unknown
 from harness.plan.model import Frozen, Layer, Mode, ModeName, Proof
 from harness.plan.pods import in_a_pod, outside_pods
 from harness.plan.units import parse_bytes, parse_seconds
+from harness.preload import preloads_in
 
 PRODUCTS = SHIPPED / "products"
 
@@ -82,7 +82,7 @@ class Product:
 
     def _proof(self, mode: Mode, has_port: bool, where: str) -> Proof:
         proof = mode.proof
-        preloads = re.findall(r"[^: ]+", self._fill_vars(mode.env.get("LD_PRELOAD", "")))
+        preloads = preloads_in({name: self._fill_vars(text) for name, text in mode.env.items()})
         memory = proof.memory and self._fill_vars(proof.memory)
         if memory:
             parse_bytes(memory, f"{where}: memory")

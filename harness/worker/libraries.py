@@ -1,9 +1,10 @@
 """Which shared libraries are mapped in a process."""
 
 import os
-import re
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from harness.preload import preloads_in
 
 
 def mapped_files(pid: int) -> set[str]:
@@ -14,16 +15,12 @@ def mapped_files(pid: int) -> set[str]:
 def found_among(patterns: tuple[str, ...], mapped: set[str]) -> list[str]:
     """A pattern is a file's name or its whole path, and may hold wildcards."""
     # The kernel lists a library under its real name, which for libx.so is often libx.so.1.2.
-    paths = mapped | {preload for preload in _preloads() if os.path.realpath(preload) in mapped}
+    paths = mapped | {preload for preload in preloads_in(os.environ) if os.path.realpath(preload) in mapped}
     return [pattern for pattern in patterns if any(_matches(path, pattern) for path in paths)]
 
 
 def preload_names() -> list[str]:
-    return [Path(preload).name for preload in _preloads()]
-
-
-def _preloads() -> list[str]:
-    return re.findall(r"[^: ]+", os.environ.get("LD_PRELOAD", ""))
+    return [Path(preload).name for preload in preloads_in(os.environ)]
 
 
 def _matches(path: str, pattern: str) -> bool:

@@ -34,3 +34,18 @@ class AgentCapabilities:
     def _problem(self, check: Request[None]) -> str | None:
         fault = ask(self._agent, check)
         return fault.cause if fault else None
+
+
+class PodCapabilities(AgentCapabilities):
+    """A pod asks for a GPU unless the device is `cpu`. One that was given none must fail, and not time the CPU."""
+
+    def has_gpu(self) -> bool:
+        return True
+
+    def device_problem(self, device: str) -> str | None:
+        if device == "cpu" or self.machine.has_gpu:
+            return super().device_problem(device)
+        return (
+            "its pod has no NVIDIA driver; check `gpu` and `runtime_class` under [kubernetes] in harness.toml, "
+            "or pass --device cpu if the cluster has no GPU"
+        )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from harness import protocol
 from harness.errors import UsageError
-from harness.hosts.capabilities import AgentCapabilities
+from harness.hosts.capabilities import AgentCapabilities, PodCapabilities
 from harness.hosts.connection import AgentConnection
 from harness.hosts.local import local_agent
 from harness.hosts.two_hosts import TwoHosts
@@ -45,7 +45,7 @@ def open_hosts(options: Options, saved: Run | None = None) -> Iterator[Placement
             servers, hostname = _over_ssh(server, config, stack)
             agent = TwoHosts(workers, servers, _find_crossing(workers, servers, server, hostname, config))
             hosts.client_machine = require(workers, protocol.Survey())
-        capabilities = AgentCapabilities(agent)
+        capabilities = PodCapabilities(agent) if options.in_pods else AgentCapabilities(agent)
         if hosts.client_machine:
             _require_same_libraries(hosts.client_machine, capabilities.machine)
         yield Placement(agent, capabilities, hosts if client or server else None)

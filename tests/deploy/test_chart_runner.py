@@ -57,7 +57,6 @@ def test_upstreams_values_keep_their_meaning():
     assert (
         objects["ServiceAccount"]["metadata"]["name"] == objects["RoleBinding"]["subjects"][0]["name"] == "cronjob-sa"
     )
-    assert "--device=cuda" in settings.compare_flags(values, 0)
     config = config_of(values)
     pods = config["kubernetes"]
     assert (pods["image"], pods["pull_policy"]) == ("registry.example/benchmark:latest", "Always")

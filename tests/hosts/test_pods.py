@@ -74,7 +74,7 @@ def test_each_scenario_has_a_pod_in_its_turn_and_only_a_proved_one_has_a_loss(na
     model = harness.write("mine.py", (SUPPORT / "workloads.py").read_text())
     flags = ("--client-host", namespace.host, "--scenarios", scenarios, "--models", f"{model}:steady")
     with namespace.watched() as events:
-        summary = harness.summary("compare", *flags, "--run-dir", "run", *ONE_ROUND)
+        summary = harness.summary("compare", *flags, "--device", "cpu", "--run-dir", "run", *ONE_ROUND)
 
     assert list(statuses(summary).values()) == ["ok", "ok", "bypassed", "failed"], causes(summary)
     assert summary["cell"]["steady", "far"]["times"]["time_ms"] > 20
@@ -105,8 +105,16 @@ def test_a_pod_that_cannot_be_pulled_or_made_gives_the_clusters_reason(namespace
     assert "operater" in refusal()
 
 
+def test_a_pod_that_asked_for_a_gpu_and_has_no_driver_does_not_time_the_cpu(namespace):
+    options = Options(client_host=namespace.host, scenarios="control")
+    with open_hosts(options) as placement:
+        assert namespace.pods()[0]["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "1"}
+        with pytest.raises(UsageError, match=r"cuda:0: its pod has no NVIDIA driver; .* --device cpu"):
+            resolve(options, placement.capabilities)
+
+
 def test_a_node_that_is_taken_stops_the_run_and_fails_only_what_has_never_started(namespace):
-    options = Options(client_host=namespace.host, scenarios="control", command="true")
+    options = Options(client_host=namespace.host, scenarios="control", device="cpu", command="true")
     with open_hosts(options) as (agent, capabilities, hosts):
         require(agent, protocol.Prepare(resolve(options, capabilities), None, ""))
         namespace.cluster.kubectl("cordon", hosts.node)

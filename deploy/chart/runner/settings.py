@@ -30,8 +30,6 @@ def models_of(values: Values, shard: int) -> list[str]:
 
 def compare_flags(values: Values, shard: int) -> list[str]:
     return [
-        # A pod that does not get its card must fail, not time the CPU.
-        "--device=cuda",
         f"--vgpu={values['vgpu']}",
         f"--scenarios={','.join(values['scenarios'])}",
         f"--time-budget={values['timeBudget']}",

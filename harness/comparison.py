@@ -56,7 +56,7 @@ class Comparison:
     def _preparation(self) -> protocol.Prepare:
         card, network = self.run.header.machine.card, self.plan.network
         token = os.environ.get("HARNESS_VGPU_TOKEN", "") if network and network.server else token_hex(16)
-        return protocol.Prepare(self.plan, card.uuid if card else None, token, self.sources)
+        return protocol.Prepare(self.plan, card, token, self.sources)
 
 
 @contextmanager

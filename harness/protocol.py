@@ -93,7 +93,7 @@ class CheckInstall(Request[None]):
 
 class Prepare(Request[None]):
     plan: Plan
-    card_uuid: str | None
+    card: records.Card | None
     # What a worker shows its server. Empty leaves it to the host's HARNESS_VGPU_TOKEN.
     token: str
     sources: Sources = {}

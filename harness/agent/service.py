@@ -75,11 +75,8 @@ class Service:
                 return knock.expect_knock(password)
             case protocol.Knock(addresses, port, password):
                 return knock.knock(addresses, port, password)
-            case protocol.Prepare(plan, card_uuid, token, sources):
-                self._card = CardReader.find(card_uuid)
-                token = token or os.environ.get("HARNESS_VGPU_TOKEN", "")
-                site = Site(plan, assign_cores(), self._card, token, secrets_of(plan), sources)
-                self._stations = {scenario.name: Station(scenario, site) for scenario in plan.scenarios}
+            case protocol.Prepare():
+                self._prepare(request)
                 return None
             case protocol.ReadIdleCard():
                 return self._read_idle_card()
@@ -87,6 +84,17 @@ class Service:
                 if isinstance(request, protocol.Unload):
                     self._last_busy = time.monotonic()
                 return self._stations[request.scenario].handle(request)
+
+    def _prepare(self, request: protocol.Prepare) -> None:
+        plan, card = request.plan, request.card
+        if plan.in_pods and card and not CardReader.find(card.uuid):
+            # This pod was given another of its node's cards than the run's first pod.
+            card = _ask_a_native_worker(protocol.CheckDevice(plan.device))
+        self._card = CardReader.find(card.uuid if card else None)
+        token = request.token or os.environ.get("HARNESS_VGPU_TOKEN", "")
+        pods_card = card if plan.in_pods else None
+        site = Site(plan, assign_cores(), self._card, pods_card, token, secrets_of(plan), request.sources)
+        self._stations = {scenario.name: Station(scenario, site) for scenario in plan.scenarios}
 
     def _read_idle_card(self) -> IdleCard | None:
         if self._card is None:

@@ -25,7 +25,7 @@ from harness.interpreter import python_module
 from harness.plan.model import Network, Plan, Scenario, Workload
 from harness.plan.sources import Sources
 from harness.redaction import redact
-from harness.results.records import CausalTest, Startup, Telemetry, Turn
+from harness.results.records import Card, CausalTest, Startup, Telemetry, Turn
 from harness.serving import FaultError, fault_with
 
 # A worker can notice that its server has died before the server's keeper has said so.
@@ -41,6 +41,8 @@ class Site:
     plan: Plan
     cores: Cores
     card: CardReader | None
+    # For workers that cannot name it: a command's, and those on a product's own torch device.
+    pods_card: Card | None
     token: str
     secrets: set[str]
     sources: Sources
@@ -201,7 +203,8 @@ class Station:
             if mode.pod and mode.pod.injected:
                 error.fault = injection.explain_failed_start(error.fault, self._scenario.proof)
             raise
-        return Startup(worker_s=time.monotonic() - began, card=card)
+        has_foreign_server = self._scenario.link and plan.network and plan.network.server
+        return Startup(time.monotonic() - began, card=card or (None if has_foreign_server else self._site.pods_card))
 
     def _is_ready(self, server: Process, environment: Environment, route: Route | None, deadline: float) -> bool:
         layer = self._scenario.layer

@@ -51,11 +51,11 @@ class TwoHosts:
     def _ask(self, request: Request[Any]) -> Any:
         client, server = self._client, self._server
         match request:
-            case protocol.Prepare(plan, card_uuid):
+            case protocol.Prepare(plan, card):
                 self._split = {scenario.name for scenario in plan.scenarios if scenario.link}
-                self._has_card = card_uuid is not None
+                self._has_card = card is not None
                 workers = [replace(each, layer=each.layer and _workers_part(each.layer)) for each in plan.scenarios]
-                own = replace(request, plan=replace(plan, scenarios=tuple(workers)), card_uuid=None)
+                own = replace(request, plan=replace(plan, scenarios=tuple(workers)), card=None)
                 return ask(server, request) or ask(client, own)
             case protocol.CheckInstall(layer):
                 return self._check_install(request, layer)

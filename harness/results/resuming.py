@@ -41,6 +41,7 @@ def _settings(header: Header) -> dict[str, object]:
     return asdict(header.plan) | {
         "hosts": (hosts.client, hosts.server, hosts.node),
         "cpu": (machine.cpu, client and client.cpu),
-        "card": machine.card,
+        # A pod may be given any of its node's cards, and the report says where that matters.
+        "card": replace(machine.card, uuid="") if machine.card and header.plan.in_pods else machine.card,
         "versions": (machine.versions, client and client.versions),
     }

@@ -6,7 +6,7 @@ from harness import protocol
 from harness.hosts.two_hosts import TwoHosts
 from harness.plan.options import Options
 from harness.plan.resolve import resolve
-from harness.results.records import Telemetry, Turn
+from harness.results.records import Card, Telemetry, Turn
 from tests.plan.test_resolve import Machine
 
 
@@ -35,7 +35,8 @@ def test_a_workers_turns_get_the_readings_of_the_servers_card():
         }
     )
     hosts = TwoHosts(client, server, None)
-    protocol.require(hosts, protocol.Prepare(resolve(Options(server_host="ssh://gpu"), Machine(gpu=True)), "uuid", ""))
+    plan = resolve(Options(server_host="ssh://gpu"), Machine(gpu=True))
+    protocol.require(hosts, protocol.Prepare(plan, Card("H100", "uuid", 132, 80 << 30), ""))
 
     telemetry = protocol.ask(hosts, protocol.WatchCard("remote"))
     assert (telemetry.temperature_c, telemetry.energy_per_step_j) == (80, pytest.approx(300 * 0.02))

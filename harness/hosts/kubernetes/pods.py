@@ -125,7 +125,7 @@ class Pods:
         assert self._preparation is not None
         settings = self._scenarios[scenario].mode.pod
         # An injected layer answers for NVML too, over the link that is being measured.
-        yield replace(self._preparation, card_uuid=None) if settings and settings.injected else self._preparation
+        yield replace(self._preparation, card=None) if settings and settings.injected else self._preparation
         for workload in self._preparation.plan.workloads:
             if isinstance(workload.source, HubModel):
                 yield protocol.CheckWorkload(workload)

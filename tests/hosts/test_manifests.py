@@ -1,12 +1,14 @@
 """The pods of products that no cluster here can run."""
 
+import os
+import subprocess
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from harness.errors import UsageError
-from harness.hosts.kubernetes.manifest import Manifests
+from harness.hosts.kubernetes.manifest import HOLD_CONTAINER, Manifests
 from harness.plan.config import read_config
 from harness.plan.options import Options
 from harness.plan.resolve import resolve
@@ -77,6 +79,28 @@ def test_a_pod_uses_its_own_settings_and_proofs_and_a_machine_does_not():
     assert remote.network is None and remote.scenarios[1].proof.waits_for_server
     assert remote.scenarios[1].label == "Cross AZ (1000 TFLOPS, 16Gi)"
     assert all(map(remote.runs_alone, remote.scenarios))
+
+
+def test_a_container_that_no_agent_enters_ends_and_one_that_an_agent_holds_does_not(tmp_path):
+    """Its minute passes when the test says so."""
+    os.mkfifo("minute")
+    Path("sleep").write_text("#!/bin/sh\ncat minute")
+    Path("sleep").chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "TMPDIR": str(tmp_path)}
+    command = pods_of(scenarios="native")["native"]["command"]
+
+    unclaimed = subprocess.Popen(command, env=env)
+    Path("minute").write_text("")
+    assert unclaimed.wait(30) == 0
+
+    held = subprocess.Popen(command, env=env)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["sh", "-c", f"{HOLD_CONTAINER}; echo; cat"], env=env, **pipes) as agent:
+        agent.stdout.readline()
+        Path("minute").write_text("")
+        with pytest.raises(subprocess.TimeoutExpired):
+            held.wait(0.3)
+    assert held.wait(30) == 0
 
 
 def test_an_annotation_that_would_make_the_heading_false_is_refused():

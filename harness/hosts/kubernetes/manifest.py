@@ -1,5 +1,6 @@
 """What the pod of a scenario looks like."""
 
+import math
 import re
 import secrets
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ OWN_LABEL = {"app.kubernetes.io/managed-by": "vgpu-harness"}
 _PIPE = '"${TMPDIR:-/tmp}/harness.held"'
 _MAKE_PIPE = f"mkfifo {_PIPE} 2>/dev/null"
 HOLD_CONTAINER = f"{_MAKE_PIPE}; exec 9>{_PIPE}"
+# If no agent has come by then, the controller was killed while the pod started.
+_UNCLAIMED_S = 60
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,13 @@ class Manifests:
         settings, marks = self.settings, self._marks(scenario or self.scenarios[0])
         pod = (scenario and scenario.mode.pod) or Pod()
         shapes = pod.port is not None or (self.shapes_interface and (scenario is None or scenario.link is not None))
+        # The agent comes only once a product's own containers have started too.
+        unclaimed_s = _UNCLAIMED_S + (math.ceil(settings.patience_s[1]) if pod.injected else 0)
         container = {
             "name": CONTAINER,
             "image": settings.image,
             "imagePullPolicy": settings.pull_policy,
-            "command": ["sh", "-c", f"{_MAKE_PIPE}; cat {_PIPE}"],
+            "command": ["sh", "-c", f"{_MAKE_PIPE}; sleep {unclaimed_s} && : >{_PIPE} & cat {_PIPE}"],
             # The kubelet would expand $(NAME).
             "env": [{"name": name, "value": value.replace("$", "$$")} for name, value in marks.env.items()],
             "envFrom": [{"secretRef": {"name": name}} for name in settings.env_from_secrets],

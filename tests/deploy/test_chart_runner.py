@@ -189,9 +189,17 @@ def test_a_run_that_was_cut_short_is_resumed_and_one_that_ended_badly_is_not(job
     assert ["--resume" in arguments for arguments in calls] == [False, True]
 
 
-def test_a_baseline_that_is_not_on_the_volume_is_refused(job):
-    gate = {"baseline": "job", "maxGrowth": "8%", "maxLoss": ["local=5%"]}
-    flags = nightly.gate_flags({"gate": gate}, job.parent)
-    assert flags == ["--max-loss=local=5%", "--max-growth=8%", f"--baseline={job / 'shard-0'}"]
+def test_a_gate_that_could_not_be_applied_is_refused_before_the_measuring(job):
+    values = rendered("--set=image.repository=mine,gate.baseline=job,gate.maxGrowth=8%,gate.maxLoss={local=5%}")[1]
+
+    def flags(*extra_args, **gate):
+        return nightly.gate_flags(values | {"extraArgs": extra_args, "gate": values["gate"] | gate}, job.parent)
+
+    assert flags() == ["--max-loss=local=5%", "--max-growth=8%", f"--baseline={job / 'shard-0'}"]
+    assert flags("--scenarios", "cross-az", "--set=hami.memory=1g", maxLoss=["Cross AZ=5%"])
     with pytest.raises(UsageError, match="no run 'jbo'"):
-        nightly.gate_flags({"gate": gate | {"baseline": "jbo"}}, job.parent)
+        flags(baseline="jbo")
+    with pytest.raises(UsageError, match=r"gate\.maxLoss: unknown scenario .*'locl' \(did you mean local"):
+        flags(maxLoss=["10%", "locl=5%"])
+    with pytest.raises(UsageError, match=r"gate\.maxLoss: unknown scenario .*'local'"):
+        flags("--scenarios=ngpu")

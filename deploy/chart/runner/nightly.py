@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from settings import Values, compare_flags, config_text, models_of, read_values
+from settings import Values, compare_flags, config_text, models_of, options_in, read_values
 from turns import alone, turn
 
+from harness.analysis.model import Column
+from harness.cli.check import limits_by_scenario
 from harness.errors import HarnessError, UsageError
+from harness.plan.resolve import resolve_scenarios
 from harness.results.store import HEADER, load_run
 
 VOLUME = Path("/results")
@@ -42,6 +45,13 @@ def main() -> int:
 
 
 def gate_flags(values: Values, volume: Path) -> list[str]:
+    """Refuses now what `harness check` would refuse only after the measuring."""
+    _, *scenarios = resolve_scenarios(options_in(compare_flags(values, 0)))
+    columns = [Column(each.name, each.label, each.loss_label) for each in scenarios]
+    try:
+        limits_by_scenario(values["gate"]["maxLoss"], columns)
+    except UsageError as error:
+        raise UsageError(f"gate.maxLoss: {error}") from error
     flags = [f"--max-loss={limit}" for limit in values["gate"]["maxLoss"]]
     if name := values["gate"]["baseline"]:
         if not (baseline := runs_in(volume / name)):

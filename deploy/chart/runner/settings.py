@@ -1,10 +1,14 @@
 """Turns the chart's values into the harness's flags and its harness.toml."""
 
+import argparse
 import json
 from collections import defaultdict
 from typing import Any
 
+import msgspec
+
 from harness.plan.catalogue import GROUPS
+from harness.plan.options import Options
 
 Values = dict[str, Any]
 
@@ -37,6 +41,14 @@ def compare_flags(values: Values, shard: int) -> list[str]:
         f"--models={','.join(models_of(values, shard))}",
         f"--client-host=k8s://{values['namespace']}",
     ]
+
+
+def options_in(flags: list[str]) -> Options:
+    """`extraArgs` may override any of the values. What is no option is left for `harness compare` to refuse."""
+    parser = argparse.ArgumentParser("extraArgs", argparse.SUPPRESS, add_help=False, allow_abbrev=False)
+    for name in Options.__struct_fields__:
+        parser.add_argument(f"--{name.replace('_', '-')}", action="append" if name == "set" else "store")
+    return msgspec.convert(vars(parser.parse_known_args(flags)[0]), Options)
 
 
 def config_text(values: Values, shard: int, job: str, job_uid: str) -> str:

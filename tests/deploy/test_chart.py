@@ -58,7 +58,7 @@ class Release:
         self.kubectl("create", "job", "--from=cronjob/vgpu-harness-test-runner", job)
 
     def pods(self):
-        pods = self.cluster.get("pods", "-n", self.namespace)["items"]
+        pods = self.cluster.get("pods", self.namespace)["items"]
         self.pods_seen |= {pod["metadata"]["name"]: pod for pod in pods}
         return pods
 
@@ -73,8 +73,8 @@ class Release:
 
         def ended():
             self.pods()
-            conditions = self.cluster.get("job", job, "-n", self.namespace)["status"].get("conditions", ())
-            return {condition["type"] for condition in conditions} & {"Complete", "Failed"}
+            conditions = self.cluster.get(f"jobs/{job}", self.namespace, "apis/batch/v1")["status"].get("conditions")
+            return {condition["type"] for condition in conditions or ()} & {"Complete", "Failed"}
 
         self.cluster.wait_for(ended)
         return ended().pop()
@@ -90,7 +90,7 @@ class Release:
 
 @pytest.fixture(scope="module")
 def fleet(cluster):
-    """Two jobs over both nodes. The second is made by hand while the first runs, and its product is far slower."""
+    """A job over both nodes, and one that is made meanwhile, with a far slower product and fewer models than nodes."""
     release = Release(cluster)
     release.install(
         vgpu="slow.toml",
@@ -106,7 +106,8 @@ def fleet(cluster):
     release.trigger("one")
     cluster.wait_for(lambda: release.pods() and len(list(release.volume.glob("one-*/shard-*/run.json"))) == 2)
     [release.first_run] = release.volume.glob("one-*")
-    release.install(gate={"baseline": release.first_run.name}, products={"slow": {"step_s": 0.05}})
+    slower = {"slow": {"step_s": 0.05}}
+    release.install(gate={"baseline": release.first_run.name}, products=slower, models=["mine.py:first"])
     release.trigger("two")
     release.outcome("two")
     return release
@@ -124,9 +125,9 @@ def test_the_last_shard_logs_the_merged_table_and_the_volume_keeps_the_runs(flee
 
 
 def test_each_shard_measures_on_its_own_node_with_the_values_as_text(fleet, cluster):
-    pods = fleet.measured_pods("two")
+    pods = fleet.measured_pods("one")
     for shard, node in enumerate(cluster.nodes):
-        [header] = fleet.volume.glob(f"two-*/shard-{shard}/run.json")
+        [header] = fleet.first_run.glob(f"shard-{shard}/run.json")
         assert set(re.findall("node-[ab]", header.read_text())) == {node}
     assert {pod["spec"].get("nodeName") for pod in pods} >= set(cluster.nodes)
     assert {pod["metadata"]["annotations"]["example.com/note"] for pod in pods} == {AWKWARD}

@@ -53,13 +53,13 @@ class Pod:
         cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
     def status(self):
-        return self.cluster.get("pod", "harness", "-n", self.namespace)["status"]
+        return self.cluster.get("pods/harness", self.namespace)["status"]
 
     def restarts(self):
         return self.status()["containerStatuses"][0]["restartCount"]
 
     def log(self):
-        return self.cluster.run("kubectl", "logs", "harness", "-n", self.namespace).stdout
+        return self.cluster.log("harness", self.namespace)
 
     def execute(self, *command):
         return self.cluster.kubectl("exec", "harness", "-n", self.namespace, "--", *command)
@@ -80,7 +80,7 @@ def akash_pod(cluster):
         {"emptyDir": {"medium": "Memory"}},
         service["params"]["storage"]["results"]["mount"],
         command=service["command"],
-        args=[*service["args"], *QUICK],
+        args=[*service["args"], "--command=true", "--scenarios=control", "--device=cpu", *ONE_ROUND],
         securityContext={"allowPrivilegeEscalation": False},
     )
 
@@ -101,13 +101,13 @@ def test_it_measures_as_any_user_with_no_privileges_and_leaves_the_run_in_the_mo
 
 def test_on_akash_it_stays_up_listens_nowhere_and_keeps_its_run_over_a_restart(cluster, akash_pod):
     cluster.wait_for(lambda: "close the lease" in akash_pod.log())
-    assert "Loss(Same AZ)" in akash_pod.log() and akash_pod.restarts() == 0
+    assert "Loss(Control)" in akash_pod.log() and akash_pod.restarts() == 0
     assert akash_pod.execute("ss", "--listening", "--tcp", "--udp", "--no-header") == ""
 
     saved = akash_pod.execute("cat", "/results/run/rounds/001.json")
     cluster.crash(akash_pod.namespace)
     cluster.wait_for(lambda: akash_pod.restarts() == 1 and "close the lease" in akash_pod.log())
-    assert "Loss(Same AZ)" in akash_pod.log()
+    assert "Loss(Control)" in akash_pod.log()
     assert akash_pod.execute("cat", "/results/run/rounds/001.json") == saved
 
 

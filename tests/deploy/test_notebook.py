@@ -4,7 +4,7 @@ from tests.support.cli import REPOSITORY
 from tests.support.needs import need_module
 
 NOTEBOOK = REPOSITORY / "examples/compare.ipynb"
-SMALL = 'options |= {"models": ["probe-sync"], "device": "cpu", "time_budget": "1s"}'
+SMALL = 'options |= {"models": ["probe-sync"], "scenarios": ["cross-az"], "device": "cpu", "time_budget": "1s"}'
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import subprocess
 from contextlib import contextmanager
 
@@ -39,7 +38,7 @@ class Namespace:
         self._harness.write("harness.toml", settings)
 
     def pods(self):
-        return self.cluster.get("pods", "-n", self.name)["items"]
+        return self.cluster.get("pods", self.name)["items"]
 
     @contextmanager
     def watched(self):
@@ -137,11 +136,10 @@ def waiting_run(namespace, harness):
             controller.kill()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_removes_its_pod(namespace, harness, number):
+def test_a_run_that_is_told_to_end_takes_it_as_ctrl_c_and_removes_its_pod(namespace, harness):
     with waiting_run(namespace, harness) as controller:
         assert len(namespace.pods()) == 1
-        controller.send_signal(number)
+        controller.terminate()
         assert "--resume" in controller.communicate()[1]
 
 

@@ -5,10 +5,12 @@ import os
 import secrets
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -38,6 +40,7 @@ class Cluster:
         self.folder = folder
         self.url = f"https://127.0.0.1:{port}"
         self.kubeconfig = folder / "admin.kubeconfig"
+        self.token = secrets.token_hex()
 
     def run(self, program, *arguments, input=None):
         """Runs kubectl or helm as the administrator, with nothing read from or kept in the user's home."""
@@ -49,8 +52,20 @@ class Cluster:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def get(self, *arguments):
-        return json.loads(self.kubectl("get", *arguments, "--output=json"))
+    def read(self, path):
+        """Empty until the API server has it. Polling with kubectl would take a core from the pods."""
+        request = urllib.request.Request(self.url + path, headers={"Authorization": f"Bearer {self.token}"})
+        trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.folder / "api.crt"))
+        opener = urllib.request.build_opener(trust, urllib.request.ProxyHandler({}))
+        with suppress(OSError), opener.open(request, timeout=60) as answer:
+            return answer.read().decode()
+        return ""
+
+    def get(self, resource, namespace, group="api/v1"):
+        return json.loads(self.read(f"/{group}/namespaces/{namespace}/{resource}"))
+
+    def log(self, pod, namespace):
+        return self.read(f"/api/v1/namespaces/{namespace}/pods/{pod}/log")
 
     def apply(self, *objects):
         self.kubectl("apply", "-f-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
@@ -58,7 +73,7 @@ class Cluster:
     def namespace(self):
         name = f"test-{secrets.token_hex(4)}"
         self.kubectl("create", "namespace", name)
-        self.wait_for(lambda: self.get("serviceaccounts", "-n", name)["items"])
+        self.wait_for(lambda: self.get("serviceaccounts", name)["items"])
         return name
 
     def shared_folder(self):
@@ -110,7 +125,6 @@ class Cluster:
         return path
 
     def wait_for(self, condition, patience_s=240):
-        """It asks seldom, since kubectl would take a whole core from the pods."""
         deadline = time.monotonic() + patience_s
         while not condition():
             logs = (f"{log.name}:\n{log.read_text()[-2000:]}" for log in self.folder.glob("*.log"))
@@ -118,7 +132,8 @@ class Cluster:
             time.sleep(0.3)
 
     def ready_nodes(self):
-        conditions = [condition for node in self.get("nodes")["items"] for condition in node["status"]["conditions"]]
+        nodes = json.loads(self.read("/api/v1/nodes"))["items"]
+        conditions = [condition for node in nodes for condition in node["status"]["conditions"]]
         return sum(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
 
 
@@ -143,7 +158,7 @@ def running_cluster(folder):
     cluster.sandbox = psutil.Process(sandbox.pid)
     with sandbox:
         print(json.dumps(order), file=sandbox.stdin, flush=True)
-        cluster.wait_for(lambda: sandbox.poll() or cluster.run("kubectl", "get", "--raw=/readyz").returncode == 0)
+        cluster.wait_for(lambda: sandbox.poll() or cluster.read("/readyz"))
         need(sandbox.poll() is None, "the right to make user namespaces and mounts")
         (folder / "api-is-ready").touch()
         cluster.wait_for(lambda: cluster.ready_nodes() == len(NODES))
@@ -159,10 +174,9 @@ def _prepare(cluster):
     subprocess.run(
         [*certify.split(), "-keyout", "api.key", "-out", "api.crt"], cwd=folder, check=True, capture_output=True
     )
-    token = secrets.token_hex()
-    (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-    cluster.write_kubeconfig("admin", cluster.url, token)
-    cluster.write_kubeconfig("inside", f"https://{API_ADDRESS}", token)
+    (folder / "tokens.csv").write_text(f"{cluster.token},admin,admin,system:masters\n")
+    cluster.write_kubeconfig("admin", cluster.url, cluster.token)
+    cluster.write_kubeconfig("inside", f"https://{API_ADDRESS}", cluster.token)
     programs.write_audit_policy(folder)
     write_images(folder)
     commands = programs.control_plane() | {name: programs.node(folder / name, i) for i, name in enumerate(NODES)}

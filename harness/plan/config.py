@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness.errors import UsageError
 from harness.plan.files import read_toml, user_path
 from harness.plan.hosts import KubernetesSettings, SshSettings
@@ -20,7 +22,13 @@ class Config(Frozen, frozen=True):
 
 def read_config(config: str | None) -> Config:
     path = user_path(config) if config else DEFAULT_CONFIG
-    return read_toml(path, Config) if config or path.exists() else Config()
+    try:
+        settings = read_toml(path, Config) if config or path.exists() else Config()
+    except UsageError as error:
+        if "at `$.ssh[...]`" in str(error):
+            raise UsageError(f'{error}, and head a host\'s table like [ssh."gpu1.example.com"]') from error
+        raise
+    return replace(settings, ssh={host.removeprefix("ssh://"): table for host, table in settings.ssh.items()})
 
 
 def product_vars(config: str | None, assignments: tuple[str, ...]) -> ProductVars:

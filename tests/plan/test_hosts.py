@@ -49,6 +49,15 @@ def test_a_variable_whose_name_a_shell_would_run_is_refused(tmp_path):
         read_config(str(tmp_path / "harness.toml"))
 
 
+def test_a_hosts_table_may_be_named_as_the_flag_is_and_a_name_with_dots_needs_quotes(tmp_path):
+    file = tmp_path / "harness.toml"
+    file.write_text('[ssh."ssh://gpu1.example.com"]\nenv = { CUDA_VISIBLE_DEVICES = "1" }')
+    assert read_config(str(file)).ssh["gpu1.example.com"].env == {"CUDA_VISIBLE_DEVICES": "1"}
+    file.write_text('[ssh.10.0.0.7]\npython = "python3"')
+    with pytest.raises(UsageError, match=r'like \[ssh\."gpu1\.example\.com"\]'):
+        read_config(str(file))
+
+
 def test_only_the_code_that_a_workload_imports_is_sent(tmp_path, monkeypatch):
     files = {
         "model.py": "import torch, nets.big\ndef build(device):\n    from util import load",

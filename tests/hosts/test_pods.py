@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -102,6 +103,20 @@ def test_a_pod_that_cannot_be_pulled_or_made_gives_the_clusters_reason(namespace
     assert 'namespaces "elsewhere" not found' in refusal("k8s://elsewhere")
     namespace.configure('tolerations = [{ key = "a", operater = "Exists" }]')
     assert "operater" in refusal()
+
+
+def test_a_kubeconfig_that_leads_to_no_cluster_says_what_to_check(harness, monkeypatch):
+    monkeypatch.chdir(harness.folder)
+    monkeypatch.setenv("KUBECONFIG", "config")
+    harness.write("harness.toml", '[kubernetes]\nimage = "harness"')
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        cluster = {"name": "a", "cluster": {"server": f"https://127.0.0.1:{closed.getsockname()[1]}"}}
+        gone = {"current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a"}}], "clusters": [cluster]}
+        for config, fix in (("a-token", "set KUBECONFIG"), (gone, "Connection refused.*check that kubectl reaches")):
+            harness.write("config", json.dumps(config))
+            with pytest.raises(UsageError, match=fix), open_hosts(Options(client_host="k8s://bench")):
+                pass
 
 
 def test_a_pod_that_asked_for_a_gpu_and_has_no_driver_does_not_time_the_cpu(namespace):

@@ -132,7 +132,8 @@ def _configuration(context: str | None) -> Any:
             config.load_incluster_config(configuration)
         else:
             config.load_kube_config(files, context, configuration)
-    except (config.ConfigException, yaml.YAMLError, OSError) as error:
+    # A file that holds no table shows as a TypeError.
+    except (config.ConfigException, yaml.YAMLError, OSError, TypeError) as error:
         raise UsageError(f"cannot find the cluster in {files}: {error}; set KUBECONFIG, or `context`") from error
     return configuration
 

@@ -157,8 +157,10 @@ def open_pods(namespace: str, manifests: Manifests, node: str | None, proven: se
             try:
                 cluster.delete_finished()
                 pods.open(None if manifests.shapes_interface else NATIVE)
-            except (PodError, LostAgentError) as error:
+            except PodError as error:
                 raise UsageError(f"cannot use {cluster.name}: {error}") from error
+            except LostAgentError as error:
+                raise UsageError(f"cannot use {cluster.name}: {error}; check that kubectl reaches it") from error
             yield pods
         finally:
             with _handled([signal.SIGINT, *ending], signal.SIG_IGN):

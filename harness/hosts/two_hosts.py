@@ -35,6 +35,8 @@ class TwoHosts:
         return [self._ask(request) for request in requests]
 
     def ask_in_order(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
+        """For workers' requests, such as turns."""
+
         def ask_stretch(stretch: list[Any]) -> list[Any]:
             if not self._is_split(stretch[0]):
                 return self._server.ask_in_order(stretch)
@@ -44,8 +46,6 @@ class TwoHosts:
                 answers[index] = self._with_server(scenario, answers[index])
             return answers
 
-        if not all(isinstance(request, protocol.TakeTurn) for request in requests):
-            return in_stretches(requests, id, self.ask_all)
         return in_stretches(requests, self._is_split, ask_stretch)
 
     def _ask(self, request: Request[Any]) -> Any:

@@ -10,7 +10,9 @@ from harness.errors import HarnessError
 from harness.results.records import IdleCard, Telemetry
 
 _THROTTLE_REASONS = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "overheating", 0x80: "power brake"}
-_POLL_S = 0.005
+# NVML takes the driver's locks. Polled every 5 ms, it slowed a product that also takes them by over half.
+_POLL_S = 0.02
+_FRESH_S = 0.25
 
 
 def _read(function: Callable[..., Any], *arguments: object) -> Any:
@@ -42,6 +44,7 @@ class CardReader:
         self._own = handle
         # A MIG instance has its own memory and processes, but clocks and energy are the whole card's.
         self._card = _read(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, handle) or handle
+        self._recent: dict[Callable[..., Any], tuple[float, Any]] = {}
 
     @classmethod
     def find(cls, uuid: str | None) -> "CardReader | None":
@@ -52,13 +55,13 @@ class CardReader:
         return next((cls(handle) for handle in handles if handle), None)
 
     def sm_clock_mhz(self) -> int | None:
-        clock: int | None = _read(pynvml.nvmlDeviceGetClockInfo, self._card, pynvml.NVML_CLOCK_SM)
+        clock: int | None = self._read_seldom(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM)
         return clock
 
     def throttle_reasons(self) -> list[str] | None:
-        mask = _read(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._card)
+        mask = self._read_seldom(pynvml.nvmlDeviceGetCurrentClocksEventReasons)
         if mask is None:  # Drivers before 535 have only the old name.
-            mask = _read(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._card)
+            mask = self._read_seldom(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons)
         return None if mask is None else [reason for bit, reason in _THROTTLE_REASONS.items() if mask & bit]
 
     def idle(self, with_utilisation: bool) -> IdleCard:
@@ -94,6 +97,12 @@ class CardReader:
         if len(jumps) < 2:
             return telemetry, None
         return telemetry, (jumps[-1][1] - jumps[0][1]) / 1000 / (jumps[-1][0] - jumps[0][0])
+
+    def _read_seldom(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """For what is asked after every turn."""
+        if function not in self._recent or time.monotonic() > self._recent[function][0]:
+            self._recent[function] = (time.monotonic() + _FRESH_S, _read(function, self._card, *arguments))
+        return self._recent[function][1]
 
     def _utilisation_since(self, began_us: int) -> float | None:
         found = _read(pynvml.nvmlDeviceGetSamples, self._own, pynvml.NVML_GPU_UTILIZATION_SAMPLES, began_us)

@@ -1,12 +1,14 @@
 """Reads the runs and files that a report or a gate is given, as one summary."""
 
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.analysis.merging import as_scenario, compare_apart, merge_shards
-from harness.analysis.model import HARNESS, Summary
+from harness.analysis.model import HARNESS, Column, Summary
 from harness.analysis.summary import summarise
 from harness.analysis.unverified import summarise_readings
 from harness.errors import UsageError
@@ -29,6 +31,19 @@ class _Input(NamedTuple):
     part: str | None
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Reading makes objects by the million and keeps them. Searching them for cycles would take half of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def load_summary(sources: Sequence[Given]) -> Summary:
     inputs = [_parse(source) for source in sources]
     if not inputs:
@@ -36,7 +51,7 @@ def load_summary(sources: Sequence[Given]) -> Summary:
     if any(each.name for each in inputs):
         for unnamed in (each for each in inputs if not each.name):
             raise UsageError(f"{unnamed.path} has no name, and other inputs have; write SCENARIO={unnamed.path}")
-        return compare_apart([_one_scenario(each) for each in inputs])
+        return compare_apart(list(_scenarios(inputs)))
     summaries = [_read(each) for each in inputs]
     for given, summary in zip(inputs, summaries, strict=True):
         if given.part and summary.sources[0].tool == HARNESS:
@@ -81,20 +96,32 @@ def _is_a_runs(header: Path) -> bool:
     return header.with_name("rounds").is_dir()
 
 
-def _one_scenario(given: _Input) -> Summary:
-    summary, scenario = _read(given), scenario_named(given.name or "")
+def _scenarios(inputs: list[_Input]) -> Iterator[Summary]:
+    """The same times under two names would be a loss of exactly 0%."""
+    taken: dict[tuple[Path, str | None, str], _Input] = {}
+    for given in inputs:
+        summary, scenario = _read(given), scenario_named(given.name or "")
+        column = _chosen_column(given, summary, scenario.name)
+        table = None if summary.sources[0].tool == HARNESS else given.part
+        first = taken.setdefault((Path(summary.sources[0].path).resolve(), table, column.scenario), given)
+        if first is not given:
+            raise UsageError(f"{first.name} and {given.name} are the same results, in {given.path}; give each its own")
+        yield as_scenario(summary, column, scenario)
+
+
+def _chosen_column(given: _Input, summary: Summary, scenario: str) -> Column:
     columns = {column.scenario: column for column in summary.columns}
     if given.part and summary.sources[0].tool == HARNESS:
         if given.part not in columns:
             raise unknown(f"scenario of {given.path}", given.part, columns)
-        return as_scenario(summary, columns[given.part], scenario)
-    if scenario.name not in columns and len(columns) > 1:
+        return columns[given.part]
+    if scenario not in columns and len(columns) > 1:
         fix = f"choose one, as in {given.name}={given.path}#{list(columns)[-1]}"
         raise UsageError(
             f"{given.path} holds {', '.join(columns)}, and none is {given.name}; "
             + (fix if summary.sources[0].tool == HARNESS else "name it after one of them")
         )
-    return as_scenario(summary, columns.get(scenario.name, summary.columns[0]), scenario)
+    return columns.get(scenario, summary.columns[0])
 
 
 def _without_native(path: Path, summary: Summary) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.analysis.model import Caution, Source, Summary
+from harness.analysis.model import HARNESS, Caution, Source, Summary
 from harness.errors import UsageError
 
 
@@ -23,7 +23,10 @@ def require_same_work(summaries: Sequence[Summary]) -> None:
 
 def require_same_tool(summaries: Sequence[Summary]) -> None:
     """Tools time different things: a mean or a median, one step or a whole test."""
-    _require_one("tool", ((source.tool, source) for summary in summaries for source in summary.sources))
+    sources = [source for summary in summaries for source in summary.sources]
+    _require_one("tool", ((source.tool, source) for source in sources))
+    # When a product fails all of TorchBench's GPU tests, the file holds only its CPU tests, under the same names.
+    _require_one("device", ((each.device, each) for each in sources if each.tool != HARNESS))
 
 
 def differences(sources: Sequence[Source]) -> Iterator[Caution]:

@@ -121,7 +121,7 @@ def test_runs_made_apart_must_have_done_the_same_work(cli):
     assert "another dtype for a" in cli.refusal("report", "native=before", "vgpu=fp32")
     assert "no model that native has" in cli.refusal("report", "native=before", "vgpu=other")
     assert "SHA-256" in cli.refusal("report", f"native={user_run('x', 'aa')}", f"vgpu={user_run('y', 'bb')}")
-    assert "no input is named native" in cli.refusal("report", "one=before", "two=before")
+    assert "no input is named native" in cli.refusal("report", "one=before", "two=other")
     assert "other has no name" in cli.refusal("report", "native=before", "other")
 
 

@@ -41,6 +41,15 @@ def test_pytest_benchmark_gives_means_without_torchbenchs_own_tests(cli):
     assert "b.json: Left out 1 CPU test(s)" in cli("report", *sources).out
 
 
+def test_cpu_tests_do_not_stand_in_for_gpu_tests_that_failed(cli):
+    def on_the_cpu(benchmarks):
+        for each in benchmarks:
+            each["name"] = each["name"].replace("-cuda", "-cpu")
+
+    sources = f"native={pytest_benchmark(cli, 'a.json')}", f"local={pytest_benchmark(cli, 'b.json', on_the_cpu)}"
+    assert "another device: a.json has cuda, and b.json has cpu" in cli.refusal("report", *sources)
+
+
 @pytest.mark.parametrize(
     ("fact", "cause"), [({"precision": "fp32"}, "another dtype"), ({"batch_size": 8}, "batch size 8")]
 )

@@ -67,6 +67,13 @@ def test_of_two_tables_of_models_one_must_be_chosen(cli):
         "In ms:\n\nModel | **Native** | Same AZ\n:-|-:|-\n`hf_Bert` | 24150 | **42 s**\n[llama](x)|1039910|1045800",
         CLEAN.replace("24.15 s", "\uff12\uff14.15 ± 0.2 s").replace("llama", "\x1b[32mllama\x1b[0m"),
         CLEAN.replace(" s", ""),
+        "Model,Mode,Time,Unit\nhf_Bert,Native,24150,ms\nhf_Bert,Same AZ,42,s\nllama,Native,1039.91,s\n"
+        "llama,Same AZ,17.43,min",
+        "Model,Units,Native,Same AZ\nhf_Bert,ms,24150,42000\nllama,s,1039.91,1045.8\n",
+        "Model,Native,Same AZ\nhf_Bert,24150,42000\nllama,1039910,1045800\nAll times in ms\n",
+        CLEAN + "Average (2 models),532 s,543 s\nOverall,1 s,2 s\nStd. dev.,7 s,7 s\nMax,1039.91 s,1045.8 s\n",
+        "Model,Seq Len,Native,Same AZ,Same AZ %,Change\nhf_Bert,128,24.15,42,74,18\nllama,32,1039.91,1045.8,1,6\n",
+        'Model,Native,Same AZ,Notes\nhf_Bert,24.15 s,42 s,"warm,\nand idle"\nllama,1039.91 s,1045.8 s,\n',
     ],
 )
 def test_a_table_as_people_save_it_reads_as_the_clean_one(cli, text):
@@ -84,6 +91,13 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(cli, text):
         ('Model,Native,Local\na,"1,234",950\n', "'1,234', whose mark may be for decimals or for thousands"),
         ("Model;Native;Local\na;1.234;950\n", "'1.234', whose mark"),
         (CLEAN.replace("42.00 s", "42 fps"), "line 2 has '42 fps', which is no time"),
+        ("Model\tNative\tLocal\na\t950 ms\t1.234 ms\n", "'1.234 ms', whose mark"),
+        (CLEAN.replace("42.00 s", "42² s"), "line 2 has '42² s', which is no time"),
+        ("Model,Mode,Time,Unit\na,Native,9,it/s\n", "line 2 has the unit 'it/s'"),
+        ('Model,Native,Local,Notes\na,1 s,2 s,"5 inch\nb,1 s,9 s,x\n', "line 2 opens a quote"),
+        ("|Model|Native|Local|\n|-|-|-|\n|a|1 s|2 s|\n\n|b|1 s|9 s|\n", "line 5 is a row outside its table"),
+        ("Throughput, of runs of a minute (s)\n" + CLEAN.replace(" s", ""), "suggests a rate"),
+        ("Scores; higher is better\n" + CLEAN.replace(" s", ""), "suggests a rate"),
         ("Throughput\n" + CLEAN.replace(" s", ""), "suggests a rate"),
         (CLEAN + "HF_BERT,1 s,2 s\n", "lines 2 and 4 both give a time for hf_Bert"),
         (CLEAN.replace("Same AZ", "NATIVE"), "a scenario of its own"),
@@ -116,12 +130,28 @@ def test_what_is_assumed_or_left_out_is_said(cli):
     report = cli("report", cli.write("t.csv", "Model,GPU,Native,mine,Acme\na,A100,1,2,failed\nmeasured by us\n")).out
     assert "read as seconds" in report
     assert "Left out, as no scenario's times: column GPU, line 3." in report
+    assert "line 4 (a total)" in cli("report", cli.write("ops.csv", CLEAN + "sum,1 s,9 s\n")).out
     assert "no time: Acme, a: the file gives 'failed'." in report
 
 
 def test_a_row_with_no_time_does_not_start_a_new_table():
     found = times("Model,Scenario,Time\na,Native,1 ms\na,Local,failed\nb,Native,2 ms\n")
     assert found == {("a", "native"): 1, ("a", "local"): "the file gives 'failed'", ("b", "native"): 2}
+
+
+def test_a_model_that_is_named_like_a_heading_does_not_start_a_new_table():
+    assert times(CLEAN + "test,OOM,OOM\nb,1 s,2 s\n")["b", "same-az"] == 2000
+
+
+def test_the_time_of_a_test_that_failed_does_not_pass_the_gate(cli):
+    table = cli.write("t.csv", "Model,Scenario,Status,Time (ms)\na,native,OK,10\na,local,crashed,1\n")
+    result = cli("check", table, "--max-loss", "5%")
+    assert (result.code, "FAIL: Local, a: the file gives the status 'crashed'" in result.out) == (1, True)
+
+
+def test_one_file_is_not_compared_with_itself(cli):
+    cli.write("a.csv", "Model,Time (ms)\nx,10\n")
+    assert "native and local are the same results" in cli.refusal("report", "native=a.csv", "local=./a.csv")
 
 
 def test_files_of_one_scenario_need_units_alike(cli):

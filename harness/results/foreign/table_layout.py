@@ -4,17 +4,23 @@ import re
 from typing import NamedTuple
 
 from harness.plan.model import Scenario
-from harness.results.foreign.headings import Heading, parse_heading, unit_in_title
-from harness.results.foreign.numbers import Written, parse_time, unit_named
+from harness.results.foreign.headings import Heading, Role, parse_heading, unit_in_title
+from harness.results.foreign.numbers import Written, did_not_run, parse_time, unit_named
 from harness.results.foreign.readings import UNNAMED, Unreadable, scenario_named, shipped_scenario, workload_named
 from harness.results.foreign.table_syntax import Row, Table
 
 MAX_SCENARIOS = 100
 TOO_MANY_SCENARIOS = f"it is over the limit of {MAX_SCENARIOS} scenarios; keep fewer"
 
-_TOTAL = re.compile(r"\W*((geo(metric)?|arithmetic|grand)\W*)?(average|avg|mean|median|total|sum)( loss| time)?\W*")
+_TOTAL = re.compile(
+    r"\W*((geo(metric)?|arithmetic|harmonic|weighted|grand|overall)\W*)?"
+    r"(average|avg|mean|median|total|sum|overall|min(imum)?|max(imum)?|st(an)?d(ard)?\W*d?ev(iation)?)"
+    r"( loss| time)?( ?\(.*| (of|over|across) .*|\W*)"
+)
+_RAN = re.compile(r"\W*+(ok|pass(ed)?|success(ful)?|succeeded|done|completed?|finished|valid|unverified|0)?\W*")
+# Columns that hold no times and need no warning.
+_EXPECTED = ("derived", "unit", "status")
 _PERCENT_OR_FACTOR = re.compile(r"[-+−]?[0-9.,]+ ?[%x×]")
-_DID_NOT_RUN = re.compile(r"\W*+(n/?a|nan|none|null|fail(ed)?|error|oom|timeout|crash(ed)?|skip(ped)?|unsupported)?\W*")
 
 
 class Entry(NamedTuple):
@@ -24,8 +30,10 @@ class Entry(NamedTuple):
     scenario: Scenario
     text: str
     written: Written | None
-    # From the header or the title.
+    # From the header, the row or the words around the table.
     unit: float | None
+    # What a column of statuses says of a test that did not succeed.
+    failure: str | None
 
 
 class Layout(NamedTuple):
@@ -36,7 +44,7 @@ class Layout(NamedTuple):
 
 def lay_out(table: Table) -> Layout:
     headings = [parse_heading(cell) for cell in table.header.cells]
-    remarks = {row.line for row in table.rows if _is_remark(row, table.header)}
+    remarks = {row.line: " ".join(row.cells) for row in table.rows if _is_remark(row, table.header)}
     rows = [_whole(row, table.header) for row in table.rows if row.line not in remarks]
     if rows and (units := _units_row(rows[0])):
         headings = [each._replace(unit=unit or each.unit) for each, unit in zip(headings, units, strict=True)]
@@ -45,14 +53,17 @@ def lay_out(table: Table) -> Layout:
     by_scenario = roles.index("scenario") if "scenario" in roles and "time" in roles else None
     by_model = roles.index("model") if "model" in roles else _names(table, rows) if by_scenario is None else None
     keys = [index for index in (by_model, by_scenario) if index is not None]
-    rows = [row for row in rows if _is_measurement(row, keys)]
+    # A model may be called `sum`, so the reader is told.
+    totals = [f"line {row.line} (a total)" for row in rows if _is_total(row, keys) and any(map(parse_time, row.cells))]
+    rows = [row for row in rows if not _is_total(row, keys) and _is_named(row, keys)]
     if by_scenario is None:
         columns, unused = _time_columns(table.header, headings, rows, keys[0])
     elif roles.count("time") == 1:
         columns, unused = {roles.index("time"): UNNAMED}, []
     else:
         raise Unreadable(f"line {table.header.line} has several columns of times; keep one")
-    shared_unit = headings[keys[0]].unit or unit_in_title(table.words_above)
+    shared_unit = headings[keys[0]].unit or unit_in_title(" ".join([table.words_above, *remarks.values()]))
+    notes = [_unit_and_failure(row, roles) for row in rows]
     entries = [
         Entry(
             line,
@@ -60,12 +71,20 @@ def lay_out(table: Table) -> Layout:
             scenario if by_scenario is None else scenario_named(cells[by_scenario]),
             cells[index],
             parse_time(cells[index]),
-            headings[index].unit or shared_unit,
+            row_unit or headings[index].unit or shared_unit,
+            failure,
         )
-        for line, cells in rows
+        for (line, cells), (row_unit, failure) in zip(rows, notes, strict=True)
         for index, scenario in columns.items()
     ]
-    return Layout(entries, [*unused, *(f"line {line}" for line in sorted(remarks))])
+    return Layout(entries, [*unused, *totals, *(f"line {line}" for line in remarks)])
+
+
+def _unit_and_failure(row: Row, roles: list[Role | None]) -> tuple[float | None, str | None]:
+    unit, status = (row.cells[roles.index(role)] if role in roles else "" for role in ("unit", "status"))
+    if not (unit_named(unit) or did_not_run(unit)):
+        raise Unreadable(f"line {row.line} has the unit {unit!r:.60}, which is not of time; keep only times")
+    return unit_named(unit), None if _RAN.fullmatch(status.lower()) else status
 
 
 def _is_remark(row: Row, header: Row) -> bool:
@@ -102,10 +121,15 @@ def _names(table: Table, rows: list[Row]) -> int:
     raise Unreadable(f"line {table.header.line} has no column of models; add one, headed Model")
 
 
-def _is_measurement(row: Row, keys: list[int]) -> bool:
+def _is_total(row: Row, keys: list[int]) -> bool:
+    labels = [row.cells[keys[0]]] if all(row.cells[key] for key in keys) else row.cells
+    return any(_TOTAL.fullmatch(label.lower()) for label in labels)
+
+
+def _is_named(row: Row, keys: list[int]) -> bool:
     if all(row.cells[key] for key in keys):
-        return not _TOTAL.fullmatch(row.cells[keys[0]].lower())
-    if any(map(parse_time, row.cells)) and not any(_TOTAL.fullmatch(cell.lower()) for cell in row.cells):
+        return True
+    if any(map(parse_time, row.cells)):
         raise Unreadable(f"line {row.line} does not say what its times are of; fill in its name")
     return False
 
@@ -123,14 +147,14 @@ def _time_columns(
         name, role, _ = headings[index]
         # Beside columns that have a unit, bare numbers are something else, such as a count.
         has_times = bool(times[index]) and (index in with_unit or not with_unit)
-        never_ran = all(_DID_NOT_RUN.fullmatch(cell.lower()) for cell in own)
+        never_ran = all(map(did_not_run, own))
         if role is None and (has_times or never_ran or shipped_scenario(name)):
             columns[index] = scenario_named(name)
         elif role == "time" and has_times:
             columns[index] = UNNAMED
         elif has_times and index in with_unit and not name:
             raise Unreadable(f"column {index + 1} has times and no name; name its scenario on line {header.line}")
-        elif index in with_unit or not (never_ran or role == "derived" or any(map(_PERCENT_OR_FACTOR.match, own))):
+        elif index in with_unit or not (never_ran or role in _EXPECTED or any(map(_PERCENT_OR_FACTOR.match, own))):
             unused.append(f"column {name or index + 1}")
     _require_distinct(header, columns)
     return columns, unused

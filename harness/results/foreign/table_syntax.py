@@ -10,6 +10,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 from harness.results.foreign.headings import is_header
+from harness.results.foreign.numbers import parse_time
 from harness.results.foreign.readings import Unreadable
 
 _DELIMITER_ROW = re.compile(r"^[ \t>]*+(?=[^\n]*\|)[|: \t]*+-[-|: \t]*+$", re.MULTILINE)
@@ -67,6 +68,11 @@ def _delimited_rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
+            # A quote that is never closed takes the rows below it into its cell.
+            below = [line for cell in cells for line in cell.split("\n")[1:]]
+            if len(cells) > 1 and any(line.count(delimiter) == len(cells) - 1 for line in below):
+                line = reader.line_num - len(below) + (below[-1] == "")
+                raise Unreadable(f"line {line} opens a quote that runs over other rows; close or remove it")
             if any(tidy := [_tidy(cell) for cell in cells]):
                 yield Row(reader.line_num, tidy)
     except csv.Error as error:
@@ -78,12 +84,13 @@ def _markdown_tables(text: str) -> Iterator[Table]:
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse(text)
     lines = text.split("\n")
-    title, paragraph, rows = "", "", list[Row]()
+    title, paragraph, rows, width = "", "", list[Row](), 0
     for before, token in pairwise(tokens):
         if before.type == "heading_open":
-            title, paragraph = _plain(parser, token.content), ""
-        elif before.type == "paragraph_open":
+            title, paragraph, width = _plain(parser, token.content), "", 0
+        elif before.type == "paragraph_open" and token.map:
             paragraph = token.content
+            _require_no_rows(paragraph, token.map[0] + 1, width)
         elif token.type == "tr_open" and token.map:
             rows.append(Row(token.map[0] + 1, []))
         elif before.type in ("th_open", "td_open"):
@@ -92,13 +99,24 @@ def _markdown_tables(text: str) -> Iterator[Table]:
             header, *body = rows
             body = [_as_written(row, lines[row.line - 1]) for row in body if any(row.cells)]
             yield Table(title, f"{title} {paragraph}", header, body)
-            paragraph, rows = "", []
+            paragraph, rows, width = "", [], len(header.cells) * is_header(header.cells)
+
+
+def _require_no_rows(paragraph: str, first_line: int, width: int) -> None:
+    """A blank line or a comment ends a table, and the rows after it would be lost. `width` is that table's."""
+    for line, cells in enumerate(map(_split, paragraph.split("\n")), first_line):
+        if len(cells) == width and any(parse_time(_tidy(cell)) for cell in cells):
+            raise Unreadable(f"line {line} is a row outside its table; remove the blank line or comment above it")
 
 
 def _as_written(row: Row, line: str) -> Row:
     """Markdown pads and cuts a row to its header's length, which would hide a cell that was lost or added."""
-    written = re.split(r"(?<!\\)\|", line.strip(" \t>").removeprefix("|").removesuffix("|"))
+    written = _split(line)
     return Row(row.line, [*row.cells, *map(_tidy, written[len(row.cells) :])][: len(written)])
+
+
+def _split(line: str) -> list[str]:
+    return re.split(r"(?<!\\)\|", line.strip(" \t>").removeprefix("|").removesuffix("|"))
 
 
 def _plain(parser: MarkdownIt, markdown: str) -> str:

@@ -1,16 +1,16 @@
 """The times in a file's tables."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
-from harness.results.foreign.headings import parse_heading
-from harness.results.foreign.numbers import decimal_mark, parse_time
+from harness.results.foreign.headings import RATE, parse_heading
+from harness.results.foreign.numbers import Written, decimal_mark, parse_time
 from harness.results.foreign.readings import Reading, Readings, Unreadable, shipped_scenario, usable_time
 from harness.results.foreign.table_layout import MAX_SCENARIOS, TOO_MANY_SCENARIOS, Entry, Layout, lay_out
 from harness.results.foreign.table_syntax import Table
 
 _SECONDS = 1e3
-_RATE = re.compile(r"throughput|\w/s(ec)?\b|per sec|\b[fq]ps\b", re.IGNORECASE)
 
 
 def read_tables(tables: list[Table], heading: str | None) -> Readings:
@@ -47,7 +47,7 @@ def _choose(tables: list[Table], heading: str | None) -> list[tuple[Table, Layou
         raise Unreadable(f"it holds several tables of models; add one of these to its name: {_choices(of_models)}")
     if found := [(table, layout) for table in chosen if (layout := lay_out(table)).entries]:
         return found
-    raise Unreadable("it holds no table of times; give one with a header like Model,Native,Same AZ and a row a model")
+    raise Unreadable("it holds no table of times; give a header like Model,Native,Same AZ and rows like a,4.2 ms,1.5 s")
 
 
 def _is_called(table: Table, heading: str) -> bool:
@@ -82,11 +82,18 @@ def _lacks_units(entries: list[Entry]) -> bool:
 
 
 def _times(table: Table, entries: list[Entry]) -> Iterator[float | str]:
-    mark = decimal_mark((entry.written for entry in entries if entry.written), table.usual_decimal_mark)
+    by_model: dict[str | None, list[Written]] = defaultdict(list)
+    for entry in entries:
+        if entry.written:
+            by_model[entry.workload].append(entry.written)
+    mark = decimal_mark(by_model.values(), table.usual_decimal_mark)
     assumed = _SECONDS if _lacks_units(entries) else None
-    if assumed and (rate := _RATE.search(" ".join([table.words_above, *table.header.cells]))):
+    if assumed and (rate := RATE.search(" ".join([table.words_above, *table.header.cells]))):
         raise Unreadable(f"its numbers have no unit, and {rate[0]!r} suggests a rate; give times, with s or ms")
-    for line, _, _, text, written, column_unit in entries:
+    for line, _, _, text, written, column_unit, failure in entries:
+        if failure:
+            yield f"the file gives the status {failure!r:.200}"
+            continue
         if written is None:
             if re.match(r"[^\w#]*\d", text):
                 raise Unreadable(f"line {line} has {text!r:.60}, which is no time; write it like 41.15 s or 4.2 ms")
@@ -95,7 +102,7 @@ def _times(table: Table, entries: list[Entry]) -> Iterator[float | str]:
         if written.is_ambiguous and mark is None:
             raise Unreadable(
                 f"line {line} has {text!r}, whose mark may be for decimals or for thousands; "
-                "leave out thousands marks, and write decimals with a point"
+                "leave out a thousands mark, or add a 0 after the decimals"
             )
         value = written.values[mark] if mark in written.values else next(iter(written.values.values()))
         unit = written.unit or column_unit or assumed

@@ -44,7 +44,7 @@ def load_run(folder: Path) -> Run:
         raise UsageError(f"{folder} has run format {version}, newer than {FORMAT_VERSION}; upgrade the harness")
     header = _read(folder / HEADER, Header)
     count = header.finished_rounds or len(list(folder.glob("rounds/[0-9]*.json")))
-    return Run(header, [_read(_round_path(folder, number), Round) for number in range(1, count + 1)])
+    return Run(header, [_read_round(folder, number) for number in range(1, count + 1)])
 
 
 def is_part_of(results: Path, file: Path) -> bool:
@@ -141,6 +141,14 @@ class RunWriter:
 
 def _round_path(folder: Path, number: int) -> Path:
     return folder / "rounds" / f"{number:03}.json"
+
+
+def _read_round(folder: Path, number: int) -> Round:
+    path = _round_path(folder, number)
+    measured = _read(path, Round)
+    if measured.number != number:
+        raise UsageError(f"{path} holds round {measured.number}; copy it again from the original")
+    return measured
 
 
 def _write(path: Path, value: object) -> None:

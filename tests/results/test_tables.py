@@ -96,6 +96,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(cli, text):
         ("Model,Mode,Time,Unit\na,Native,9,it/s\n", "line 2 has the unit 'it/s'"),
         ('Model,Native,Local,Notes\na,1 s,2 s,"5 inch\nb,1 s,9 s,x\n', "line 2 opens a quote"),
         ("|Model|Native|Local|\n|-|-|-|\n|a|1 s|2 s|\n\n|b|1 s|9 s|\n", "line 5 is a row outside its table"),
+        pytest.param(README.read_text().replace("| Model |", "| Model | |"), "line 5 is a row outside", id="header"),
         ("Throughput, of runs of a minute (s)\n" + CLEAN.replace(" s", ""), "suggests a rate"),
         ("Scores; higher is better\n" + CLEAN.replace(" s", ""), "suggests a rate"),
         ("Throughput\n" + CLEAN.replace(" s", ""), "suggests a rate"),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from harness.plan.model import Scenario
 from harness.results.foreign.headings import Heading, Role, parse_heading, unit_in_title
-from harness.results.foreign.numbers import Written, did_not_run, parse_time, unit_named
+from harness.results.foreign.numbers import Written, did_not_run, fold, parse_time, unit_named
 from harness.results.foreign.readings import UNNAMED, Unreadable, scenario_named, shipped_scenario, workload_named
 from harness.results.foreign.table_syntax import Row, Table
 
@@ -84,7 +84,7 @@ def _unit_and_failure(row: Row, roles: list[Role | None]) -> tuple[float | None,
     unit, status = (row.cells[roles.index(role)] if role in roles else "" for role in ("unit", "status"))
     if not (unit_named(unit) or did_not_run(unit)):
         raise Unreadable(f"line {row.line} has the unit {unit!r:.60}, which is not of time; keep only times")
-    return unit_named(unit), None if _RAN.fullmatch(status.lower()) else status
+    return unit_named(unit), None if _RAN.fullmatch(fold(status).lower()) else status
 
 
 def _is_remark(row: Row, header: Row) -> bool:

@@ -103,10 +103,12 @@ def _markdown_tables(text: str) -> Iterator[Table]:
 
 
 def _require_no_rows(paragraph: str, first_line: int, width: int) -> None:
-    """A blank line or a comment ends a table, and the rows after it would be lost. `width` is that table's."""
+    """Markdown takes the rows of a broken table for prose, and they would be lost. `width` is the last table's."""
+    has_rule = _DELIMITER_ROW.search(paragraph)
     for line, cells in enumerate(map(_split, paragraph.split("\n")), first_line):
-        if len(cells) == width and any(parse_time(_tidy(cell)) for cell in cells):
-            raise Unreadable(f"line {line} is a row outside its table; remove the blank line or comment above it")
+        if (has_rule or len(cells) == width) and any(parse_time(_tidy(cell)) for cell in cells):
+            fix = "give its header as many cells as the dashes" if has_rule else "remove the blank line or comment above"
+            raise Unreadable(f"line {line} is a row outside its table; {fix}")
 
 
 def _as_written(row: Row, line: str) -> Row:

@@ -12,6 +12,8 @@ from harness.plan.model import NATIVE
 
 Outcome = Literal["fail", "inconclusive", "pass"]
 WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
+# The cautions which say that a loss is too low, so that it proves nothing by being within a limit.
+_UNDERSTATED = ("burst", "limiter")
 
 
 class Limit(NamedTuple):
@@ -69,7 +71,8 @@ def judge(
     gated = [name for name in scenarios if baseline or name in limits_pct]
     checks: list[Limit | Gap] = [*_unfinished(summary, "the run"), *_gaps(summary, gated)]
     checks += _losses(summary, limits_pct)
-    cautions = list(summary.cautions)
+    checks += (Gap("inconclusive", None, None, each.text) for each in summary.cautions if each.kind in _UNDERSTATED)
+    cautions = [each for each in summary.cautions if each.kind not in _UNDERSTATED]
     if baseline:
         require_same_work([summary, baseline])
         checks += [*_unfinished(baseline, "the baseline"), *_growths(summary, baseline, max_growth_pct)]

@@ -40,6 +40,7 @@ def report(
     if readme and (output or output_format not in (None, "md")):
         raise UsageError("--readme writes markdown into that file; ask for --output or --format in another command")
     suffix = output.suffix.lower().lstrip(".") if output else ""
+    suffix = "html" if suffix == "htm" else suffix
     name = output_format or (suffix if suffix in FORMATS else "md")
     render, summary = renderer(name), load_summary(sources)
     if readme:
@@ -88,7 +89,7 @@ def _write(summary: "Summary", output: Path, content: str) -> None:
 
 def _write_plots(summary: "Summary", folder: Path) -> None:
     from harness.report.charts import build_charts
-    from harness.report.readme import write_plots
+    from harness.report.plot_files import write_plots
 
     plots = {folder / f"{name}.svg": chart for name, chart in build_charts(summary).items()}
     write_plots(plots)

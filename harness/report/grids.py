@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harness.analysis.intervals import Loss
 from harness.analysis.model import HARNESS, Average, Cell, Column, Fit, Summary
+from harness.report.answers import build_answers
 from harness.report.figures import write_absence, write_cell_loss, write_interval, write_loss, write_reach, write_time
 
 _AVERAGE_LABELS = {"arithmetic": "Average Loss", "geometric": "Geometric Mean Loss"}
@@ -25,19 +25,6 @@ class Grid:
     caption: str | None = None
     # How many columns, from the left, hold words and not figures.
     word_columns: int = 1
-
-
-class Answer(NamedTuple):
-    """A scenario in one line."""
-
-    column: Column
-    # The average, or the loss of the only model.
-    loss: Loss | None
-    # Such as "9 of 11", where the average leaves out models.
-    coverage: str | None
-    worst: Cell | None
-    # Its cells that have no loss.
-    gaps: list[Cell]
 
 
 class Tables(NamedTuple):
@@ -71,22 +58,6 @@ def build_tables(summary: Summary, stacks_intervals: bool = False) -> Tables:
         digest, by_model = None, [_side_by_side(summary, rows, with_intervals=True)]
     set_apart = [_modes(summary, rows, workload) for workload in summary.set_apart]
     return Tables(digest, by_model, set_apart, _fits(summary), is_dealt_out)
-
-
-def build_answers(summary: Summary) -> list[Answer]:
-    counted = set(summary.averaged_workloads or summary.workloads)
-    cells: dict[str, list[Cell]] = {column.scenario: [] for column in summary.columns}
-    for cell in summary.cells:
-        cells[cell.scenario].append(cell)
-    answers = []
-    for column in summary.columns[1:]:
-        own = cells[column.scenario]
-        losses = [(cell.loss, cell) for cell in own if cell.loss and cell.workload in counted]
-        worst = max(losses, key=lambda pair: pair[0].pct)[1] if losses else None
-        loss = column.averages[0].loss if column.averages else losses[0][0] if len(losses) == 1 else None
-        coverage = f"{len(losses)} of {len(counted)}" if loss and len(losses) < len(counted) else None
-        answers.append(Answer(column, loss, coverage, worst, [cell for cell in own if not cell.loss]))
-    return answers
 
 
 class _Rows:

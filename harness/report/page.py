@@ -7,9 +7,10 @@ import jinja2
 from harness.analysis.model import HARNESS, Summary
 from harness.analysis.proofs import Status
 from harness.report import details, figures, notes
+from harness.report.answers import build_answers
 from harness.report.charts import Chart, build_charts
 from harness.report.drawing import colour_of, draw_inline
-from harness.report.grids import build_answers, build_tables
+from harness.report.grids import build_tables
 
 
 def _panels_of(chart: Chart) -> list[Chart]:

@@ -1,4 +1,4 @@
-"""The table and plot in a README, and plots as files."""
+"""The table and plot in a README."""
 
 import os
 import re
@@ -9,14 +9,14 @@ from urllib.parse import quote
 from harness.analysis.model import Summary
 from harness.errors import UsageError
 from harness.report import markdown, notes
-from harness.report.charts import Chart, build_charts
+from harness.report.charts import build_charts
 from harness.report.grids import build_tables
 from harness.report.markers import find_block
+from harness.report.plot_files import drawn_from, write_plots
 from harness.results.atomic import replace_file
 from harness.results.store import file_name
 
 MAX_README_BYTES = 4 << 20
-_DRAWN_FROM = re.compile(rb"<dc:identifier>harness:(\w+)</dc:identifier>")
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _TABLE_OF_TIMES = re.compile(rb"\d ?(m?s|%)[^|\r\n]*\|")
 
@@ -40,7 +40,7 @@ class ReadmeUpdate:
         self._new = self._old[:start] + block + self._old[end:]
 
     def stale_files(self) -> list[Path]:
-        stale = [path for path, chart in self._plots.items() if _drawn_from(path) != chart.digest]
+        stale = [path for path, chart in self._plots.items() if drawn_from(path) != chart.digest]
         return [self._path] * (self._new != self._old) + stale
 
     def write(self, force: bool) -> list[Path]:
@@ -86,25 +86,6 @@ class ReadmeUpdate:
         for path, chart in self._plots.items():
             description = markdown.text(chart.description)
             yield f"![{description}]({quote(os.path.relpath(path, self._path.parent))})\n\n{description}"
-
-
-def write_plots(plots: dict[Path, Chart]) -> None:
-    for path in plots:
-        if path.exists() and path.stat().st_size and not _DRAWN_FROM.search(path.read_bytes()):
-            raise UsageError(
-                f"{path} is not a plot that the harness drew; move it, or choose another folder with --plots"
-            )
-    for path, chart in plots.items():
-        from harness.report.drawing import draw
-
-        path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, draw(chart).encode())
-
-
-def _drawn_from(path: Path) -> str | None:
-    content = path.read_bytes() if path.is_file() else b""
-    match = _DRAWN_FROM.search(content)
-    return match[1].decode() if match and content.rstrip().endswith(b"</svg>") else None
 
 
 def _read(path: Path) -> bytes:

@@ -50,6 +50,13 @@ def test_a_cell_that_failed_a_proof_fails_the_gate_in_any_scenario(cli, tmp_path
     assert "FAIL: Cross AZ, a: bypassed: libacme.so is not mapped" in result.out
 
 
+def test_a_loss_that_a_hidden_limiter_keeps_low_does_not_pass(cli, tmp_path):
+    run = make_run({"a": {"local": 0}})
+    run.rounds[0].visits[1].telemetry.sustained_step_ms = 10.0
+    result = cli("check", save(run, tmp_path / "run"), *limits("10%"))
+    assert (result.code, "INCONCLUSIVE: Local was slower under steady load" in result.out) == (3, True)
+
+
 def test_with_no_interval_the_figure_decides_and_the_output_says_so(cli):
     few, exact = cli.run("few", LOSSES, rounds=2), cli.write("t.csv", "Model,Native,Local\na,1.0 s,1.1 s\n")
     for source, limit, code in [

@@ -134,6 +134,8 @@ def test_a_cpu_table_replaces_only_a_cpu_table_unless_forced(cli, update):
     assert update().code == 0
     before = files()
     assert ("--force" in update(source=cpu).err, files()) == (True, before)
+    exported = cli.write("cpu.csv", cli("report", cpu, "--format", "csv").out)
+    assert "--force" in update(source=exported).err
     assert update("--force", source=cpu).code == 0
     assert update(source=cli.run("cpu2", LOSSES, gpu=False, seed=1)).code == 0
 

@@ -33,6 +33,7 @@ def test_a_run_is_never_overwritten(saved):
     [
         (lambda run: (run / "rounds/005.json").unlink(), "cannot read .*005.json"),
         (lambda run: (run / "rounds/002.json").write_text('{"number": 2, "vis'), "002.json is cut off"),
+        (lambda run: (run / "rounds/002.json").write_text('{"number": 1}'), "002.json holds round 1"),
         (lambda run: (run / "run.json").write_text('{"format_version": 99}'), "format 99, newer than 1; upgrade"),
     ],
 )

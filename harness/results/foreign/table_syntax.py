@@ -107,7 +107,9 @@ def _require_no_rows(paragraph: str, first_line: int, width: int) -> None:
     has_rule = _DELIMITER_ROW.search(paragraph)
     for line, cells in enumerate(map(_split, paragraph.split("\n")), first_line):
         if (has_rule or len(cells) == width) and any(parse_time(_tidy(cell)) for cell in cells):
-            fix = "give its header as many cells as the dashes" if has_rule else "remove the blank line or comment above"
+            fix = (
+                "give its header as many cells as the dashes" if has_rule else "remove the blank line or comment above"
+            )
             raise Unreadable(f"line {line} is a row outside its table; {fix}")
 
 

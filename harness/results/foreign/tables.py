@@ -17,6 +17,7 @@ def read_tables(tables: list[Table], heading: str | None) -> Readings:
     """The one table of models, and beside it any that hold a single benchmark, like upstream's for MLPerf."""
     found = _choose(tables, heading)
     result = Readings("table", "reported_time", None, [])
+    result.device = "cpu" if all(_ran_on_a_cpu(table) for table, _ in found) else None
     spellings: dict[str, str] = {}
     lines: dict[tuple[str, str], int] = {}
     for table, (entries, _) in found:
@@ -75,6 +76,12 @@ def _has_times(table: Table) -> bool:
 def _lists_models(table: Table) -> bool:
     roles = {parse_heading(cell).role for cell in table.header.cells}
     return "model" in roles or not roles >= {"scenario", "time"}
+
+
+def _ran_on_a_cpu(table: Table) -> bool:
+    """By its column of devices, which the harness's own CSV has."""
+    by_heading = (dict(zip(map(str.lower, table.header.cells), row.cells, strict=False)) for row in table.rows)
+    return all(row.get("device", "").lower() == "cpu" for row in by_heading)
 
 
 def _lacks_units(entries: list[Entry]) -> bool:

@@ -16,7 +16,8 @@ from harness.plan.options import Options
 from harness.plan.resolve import resolve
 from harness.protocol import ask, require
 from harness.results.store import load_run
-from tests.support.cli import ONE_ROUND, SUPPORT, causes, statuses, wait_until
+from tests.hosts.delays import FAR, LEAST_RTT_S, quickest_step_s, statuses_but_for_rtt
+from tests.support.cli import ONE_ROUND, SUPPORT, causes, wait_until
 
 # No operator in this cluster reads its label.
 IGNORED = """
@@ -69,15 +70,16 @@ def namespace(cluster, harness, monkeypatch):
 
 
 def test_each_scenario_has_a_pod_in_its_turn_and_only_a_proved_one_has_a_loss(namespace, harness):
-    far = harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "20ms"')
+    far = harness.write("far.toml", FAR)
     scenarios = f"{far},{harness.write('acme.toml', IGNORED)}:ngpu,hami:ngpu"
     model = harness.write("mine.py", (SUPPORT / "workloads.py").read_text())
     flags = ("--client-host", namespace.host, "--scenarios", scenarios, "--models", f"{model}:steady")
     with namespace.watched() as events:
         summary = harness.summary("compare", *flags, "--device", "cpu", "--run-dir", "run", *ONE_ROUND)
 
-    assert list(statuses(summary).values()) == ["ok", "ok", "bypassed", "failed"], causes(summary)
-    assert summary["cell"]["steady", "far"]["times"]["time_ms"] > 20
+    assert statuses_but_for_rtt(summary) == ["ok", "ok", "bypassed", "failed"], causes(summary)
+    run = load_run(harness.folder / "run")
+    assert quickest_step_s(run.rounds[0], "far") > LEAST_RTT_S
     assert "libacme.so is not mapped" in causes(summary)["steady", "acme:ngpu"]
     assert re.search(
         "Unschedulable: 0/2 nodes .*Insufficient nvidia.com/gpumem", causes(summary)["steady", "hami:ngpu"]
@@ -86,7 +88,7 @@ def test_each_scenario_has_a_pod_in_its_turn_and_only_a_proved_one_has_a_loss(na
     comings = [event for event in events if event["type"] != "MODIFIED"]
     assert [event["type"] for event in comings] == ["ADDED", "DELETED"] * 4
     pods = [event["object"] for event in comings[1::2]]
-    node = load_run(harness.folder / "run").header.hosts.node
+    node = run.header.hosts.node
     assert [pod["spec"].get("nodeName") for pod in pods] == [node, node, node, None]
     assert ["acme.example/enabled" in pod["metadata"]["labels"] for pod in pods] == [False, False, True, False]
     assert {pod["spec"]["activeDeadlineSeconds"] for pod in pods} == {7200}

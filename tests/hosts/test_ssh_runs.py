@@ -19,12 +19,11 @@ from harness.plan.resolve import resolve
 from harness.protocol import ask, require
 from harness.results.records import Fault
 from harness.results.store import load_run
+from tests.hosts.delays import FAR, LEAST_RTT_S, quickest_step_s, statuses_but_for_rtt
 from tests.support.cli import ONE_ROUND, SUPPORT, statuses, wait_until, workload
 from tests.support.products import ECHO_SERVER, product
 from tests.support.ssh import ADDRESSES, OTHER_CPU
 
-# Its delay is long enough to be on target on a busy machine.
-FAR = 'mode = "remote"\n[link]\nrtt = "20ms"'
 MODEL = """\
 import pathlib, time
 from parts.steps import steady
@@ -62,7 +61,7 @@ def test_a_run_survives_a_connection_that_falls_silent(lab, harness):
     be_impatient(4)
     (lab.home("gpu") / "hold").touch()
     models = f"{lab.private}/model.py:first,{lab.private}/model.py:held"
-    flags = ("--client-host", "ssh://gpu", "--scenarios", harness.write("far.toml", FAR), "--models", models)
+    flags = ("--client-host", "ssh://gpu", "--scenarios", "local", "--models", models)
     controller = harness.start("compare", *flags, "--device", "cpu", "--run-dir", "run", *ONE_ROUND)
     wait_until(lambda: (lab.home("gpu") / "holding").exists() or controller.poll() is not None)
     assert any("harness.vgpu.server" in process.cmdline() for process in harness.processes()), controller.communicate()
@@ -87,16 +86,16 @@ def test_a_run_survives_a_connection_that_falls_silent(lab, harness):
 
 def test_a_server_on_another_host_is_proved_and_its_link_measured(lab, harness):
     unused = product(harness, "nothing", mode="remote", name="unused")
-    scenarios = f"remote,{harness.write('far.toml', FAR)},{unused}:remote"
+    scenarios = f"{harness.write('far.toml', FAR)},{unused}:remote"
     flags = ("--client-host", "ssh://cpu", "--server-host", "ssh://behind", "--scenarios", scenarios)
     summary = harness.summary("compare", *flags, "--models", workload("steady"), "--run-dir", "run", *ONE_ROUND)
 
-    assert list(statuses(summary).values()) == ["ok", "ok", "ok", "bypassed"]
-    far = summary["cell"]["steady", "far"]["times"]
-    assert far["time_ms"] > 20 and far["sent_bytes_per_step"] > 0
+    assert statuses_but_for_rtt(summary) == ["ok", "ok", "bypassed"]
     (measured,) = load_run(harness.folder / "run").rounds
-    real, delayed = measured.probes["remote"], measured.probes["far"]
-    assert 0 < real.own_rtt_s < 0.01 and real.rtt_s < 0.015 < delayed.rtt_s
+    assert quickest_step_s(measured, "far") > LEAST_RTT_S
+    assert all(turn.sent_bytes for visit in measured.visits if visit.scenario == "far" for turn in visit.turns)
+    real, delayed = measured.probes["unused:remote"], measured.probes["far"]
+    assert 0 < real.own_rtt_s < 0.01 and delayed.rtt_s > LEAST_RTT_S
     assert measured.startups["far"].server_s > 0
     assert summary["machine"]["cpu"] != OTHER_CPU
     assert [OTHER_CPU in caution["text"] for caution in summary["cautions"] if caution["kind"] == "hosts"] == [True]

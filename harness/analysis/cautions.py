@@ -14,6 +14,8 @@ from harness.results.records import Card, Round, Visit
 _NEIGHBOUR_MEMORY_BYTES = 200 << 20
 _NEIGHBOUR_UTILISATION_PCT = 5
 _STILL_SLOWING = 1.25
+# Watching the card slows some products by itself. A limit of half the card doubles a step.
+_SLOWER_UNDER_LOAD = 1.5
 
 
 def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
@@ -49,7 +51,7 @@ def _about_two_hosts(history: History) -> Iterator[Caution]:
         yield Caution(
             "hosts",
             f"The workers of {labels} ran on {workers}, and native on {native}. Where a step waits for its CPU, the "
-            "loss includes that difference; add `local` to see the product's cost on native's CPU.",
+            "loss includes that difference. The scenario local shows the product's cost on native's CPU.",
         )
 
 
@@ -149,7 +151,7 @@ def _about_hidden_limits(history: History, scenario: Scenario, cells: list[Cell]
         sustained_ms = cell.telemetry and cell.telemetry.sustained_step_ms
         # Against the slow turns, since a noisy host can stay slow for the whole of a long one.
         return bool(
-            sustained_ms and len(turns_ms) > 1 and sustained_ms > _STILL_SLOWING * quantiles(turns_ms, n=10)[-1]
+            sustained_ms and len(turns_ms) > 1 and sustained_ms > _SLOWER_UNDER_LOAD * quantiles(turns_ms, n=10)[-1]
         )
 
     if slowing := [cell.workload for cell in cells if scenario.layer and slows_under_load(cell)]:

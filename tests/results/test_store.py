@@ -43,6 +43,14 @@ def test_a_damaged_run_is_refused_and_not_half_read(saved, damage, message):
         load_run(saved)
 
 
+def test_a_run_of_the_first_release_opens_whole():
+    summary = summarise(load_run(REPOSITORY / "tests/results/released/format-1"))
+    assert (len(summary.cells), summary.all_ok, summary.rounds) == (24, True, 5)
+    loss = summary.cells_by_name()["hf_Bert", "lupine:local"].loss
+    # As that release printed it.
+    assert f"{loss.pct:.2f}% [{loss.low_pct:.1f}, {loss.high_pct:.1f}]" == "47.32% [32.6, 63.7]"
+
+
 def test_log_names_are_distinct_and_stay_in_the_folder():
     names = [log_name(scenario) for scenario in ("a:b", "a_b", "../b")]
     assert len(set(names)) == 3

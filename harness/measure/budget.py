@@ -9,6 +9,8 @@ from harness.analysis.stopping import Need
 # A cell's turns in one round, all together.
 _FIRST_SHARE_S = 0.2
 _MIN_SHARE_S, _MAX_SHARE_S = 0.06, 1.5
+# What all the turns of a first round may take, however short the budget.
+_FIRST_TURNS_S = 10
 # Rounds vary, and the run should end inside its budget.
 _MARGIN = 1.05
 # Whichever row comes first also pays for the libraries that load on first use.
@@ -47,7 +49,8 @@ class Budget:
         """The rows to measure, with the share of each of their cells. Every cell gets one round regardless."""
         left_s = (self.total_s - elapsed_s) / _MARGIN
         if any(need.workload.name not in self.rows for need in needs):
-            return {need.workload.name: _FIRST_SHARE_S for need in needs if need.rounds == 0 or left_s > self.startup_s}
+            share_s = self._first_share(sum(len(need.scenarios) for need in needs))
+            return {need.workload.name: share_s for need in needs if need.rounds == 0 or left_s > self.startup_s}
         rounds_owed = MIN_ROUNDS - min((need.rounds for need in needs), default=0)
         shares = self._shares(needs, left_s, rounds_owed)
         left_s -= self.startup_s * (1 if rounds_owed > 0 else _STARTUP_MARGIN)
@@ -58,6 +61,10 @@ class Budget:
                 chosen[need.workload.name] = share_s
                 left_s -= cost_s
         return chosen
+
+    def _first_share(self, cells: int) -> float:
+        turns_s = max(self.total_s / (2 * MIN_ROUNDS), _FIRST_TURNS_S)
+        return min(max(turns_s / cells, _MIN_SHARE_S), _FIRST_SHARE_S)
 
     def _shares(self, needs: list[Need], left_s: float, rounds_owed: int) -> list[float]:
         """More turns average out the host's noise, and more rounds average out processes: give each half."""

@@ -9,7 +9,7 @@ from harness import protocol
 from harness.measure.turns import balanced_order, short_turn
 from harness.plan.model import Mode
 from harness.results.records import Fault
-from tests.support.simulation import TRUE_RATIOS, Noise, SimulatedAgent, complete, empty_run
+from tests.support.simulation import MODELS, TRUE_RATIOS, Noise, SimulatedAgent, complete, empty_run
 
 
 def rounds_of(summary):
@@ -40,6 +40,17 @@ def test_a_quiet_run_stops_at_five_rounds():
 
 def test_every_cell_gets_one_round_regardless():
     assert list(rounds_of(complete(empty_run(time_budget_s=1), SimulatedAgent(Noise(), 0))).values()) == [1] * 11
+
+
+def test_a_first_round_of_many_cells_is_kept_short(monkeypatch):
+    names = [f"many{index}" for index in range(100)]
+    for name in names:
+        monkeypatch.setitem(MODELS, name, 0.001)
+        monkeypatch.setitem(TRUE_RATIOS, name, 1)
+    few, many = (
+        complete(empty_run(models=own, time_budget_s=1), SimulatedAgent(Noise(), 0)) for own in (names[:5], names)
+    )
+    assert many.cells[0].times.steps < few.cells[0].times.steps / 2
 
 
 def test_time_goes_to_the_widest_row():

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 import typer
@@ -13,14 +14,34 @@ from harness.plan.options import Options
 from harness.plan.resolve import resolve
 from tests.plan.test_resolve import Machine
 from tests.support.cli import REPOSITORY
+from tests.support.made_runs import make_run, save
 
 PAGES = {path: path.read_text() for path in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))}
 MANUAL = "\n".join(PAGES.values())
+DATA = REPOSITORY / "tests/results/data"
 VERBS = typer.main.get_command(app).commands
+SHOWN = re.findall(r"^harness (.*)", MANUAL, re.MULTILINE)
+READING = [line for line in SHOWN if line.startswith(("report", "check"))]
 
 
-@pytest.mark.parametrize("line", re.findall(r"^harness (.*)", MANUAL, re.MULTILINE))
-def test_a_command_that_is_shown_parses_and_gives_a_plan(line, tmp_path, monkeypatch):
+@pytest.mark.parametrize("line", READING)
+def test_a_command_that_reads_results_runs_as_shown(line, harness):
+    losses = {"same-az": 5, "cross-az": 20}
+    runs = {"latest": {"a": losses}, "main": {"a": losses}, "shard-1": {"a": losses}, "shard-2": {"b": losses}}
+    for name, rows in (runs | {"before": {"a": {}}, "after": {"a": {}}}).items():
+        save(make_run(rows), harness.folder / "runs" / name)
+    (harness.folder / "upstream").mkdir()
+    shutil.copy(DATA / "tensorfusion-readme.md", harness.folder / "upstream/README.md")
+    harness.write("README.md", "<!-- harness:results -->\n<!-- /harness:results -->\n")
+    harness.write("a.json", (DATA / "pytest-benchmark.json").read_text())
+    harness.write("b.json", (DATA / "pytest-benchmark.json").read_text().replace('"mean": ', '"mean": 1'))
+    result = harness(*shlex.split(line))
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+# Most of these need a product, a host or minutes. The end-to-end tests run their like.
+@pytest.mark.parametrize("line", [line for line in SHOWN if line not in READING])
+def test_a_command_that_measures_parses_and_gives_a_plan(line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(REPOSITORY / "examples")
     for name, text in re.findall(r"```toml\n# (\S+)\n(.*?)```", MANUAL, re.DOTALL):
@@ -47,10 +68,6 @@ def test_links_lead_somewhere():
             assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_readmes_figures_are_those_of_the_published_run():
-    def rows(text):
-        lines = (line.split("|")[1:-1] for line in text.splitlines() if " ms |" in line)
-        return {name.strip(): [cell.strip() for cell in (native, *others[-4:])] for name, native, *others in lines}
-
-    shown = rows(PAGES[REPOSITORY / "README.md"])
-    assert shown and shown.items() <= rows((REPOSITORY / "reports/suite.md").read_text()).items()
+def test_the_readmes_table_and_plot_are_fresh(harness):
+    result = harness("report", REPOSITORY / "reports/suite", "--readme", REPOSITORY / "README.md", "--check")
+    assert result.returncode == 0, result.stderr

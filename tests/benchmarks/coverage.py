@@ -13,7 +13,6 @@ from harness.analysis.losses import timings
 from tests.support.simulation import TRUE_RATIOS, Noise, SimulatedAgent, complete, empty_run
 
 SPREADS = (0.014, 0.033, 0.05)
-# A cell is timed for about 6.5 s of a run.
 STALLS_PER_S = 0.8
 TRUE_AVERAGES = {
     "arithmetic": statistics.fmean(TRUE_RATIOS.values()),

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,9 @@ from tests.support.cluster import running_cluster
 
 # `make tools` puts the cluster's programs, helm and actionlint there.
 os.environ["PATH"] = os.pathsep.join([str(REPOSITORY / ".tools/bin"), os.environ["PATH"]])
+
+# A shell starts its background jobs with Ctrl-C ignored, and the harness under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

@@ -87,9 +87,20 @@ def _read(given: _Input) -> Summary:
     if path.is_dir():
         log = None if (path / HEADER).exists() else log_in(path)
         if log is None:
-            return summarise(load_run(path), path)
+            return _summarise_saved(path)
         path = log
     return summarise_readings(read_foreign(path, given.part), path)
+
+
+def _summarise_saved(folder: Path) -> Summary:
+    run = load_run(folder)
+    try:
+        return summarise(run, folder)
+    except (LookupError, ValueError, ArithmeticError) as error:
+        # Each file was well formed, but the analysis relies on how the harness fills them.
+        raise UsageError(
+            f"the records of {folder} do not fit together ({error!r}); if it was edited, copy the original again"
+        ) from error
 
 
 def _is_a_runs(header: Path) -> bool:

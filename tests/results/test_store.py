@@ -1,3 +1,4 @@
+import json
 from contextlib import closing
 
 import pytest
@@ -6,6 +7,7 @@ from harness.analysis.summary import summarise
 from harness.errors import UsageError
 from harness.report.formats import renderer
 from harness.results.store import RunWriter, load_run, log_name
+from harness.sources import load_summary
 from tests.support.cli import REPOSITORY
 from tests.support.simulation import Noise, SimulatedAgent, complete, empty_run
 
@@ -61,3 +63,12 @@ def test_log_names_are_distinct_and_stay_in_the_folder():
 def test_a_published_run_still_opens_and_gives_its_published_table(folder):
     table = renderer("md")(summarise(load_run(folder), folder.relative_to(REPOSITORY)))
     assert table == folder.with_suffix(".md").read_text()
+
+
+@pytest.mark.parametrize("emptied", ["scenarios", "workloads"])
+def test_a_run_that_was_edited_into_nonsense_is_refused(saved, emptied):
+    header = json.loads((saved / "run.json").read_text())
+    header["plan"][emptied] = []
+    (saved / "run.json").write_text(json.dumps(header))
+    with pytest.raises(UsageError, match="do not fit together"):
+        load_summary([saved])

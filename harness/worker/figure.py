@@ -5,14 +5,25 @@ import re
 from typing import NamedTuple
 
 from harness.errors import HarnessError
+from harness.time_units import MILLISECONDS, UNIT
 
-_NANOSECONDS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "min": 6e10}
-_NANOSECONDS |= {"nanosecond": 1, "microsecond": 1e3, "millisecond": 1e6, "second": 1e9, "sec": 1e9, "minute": 6e10}
-_UNIT = f"({'|'.join(sorted(_NANOSECONDS, key=len, reverse=True))})s?"
+# Straight after a time, these letters can mean nothing else.
+_MILLISECONDS = MILLISECONDS | {"m": MILLISECONDS["min"], "h": MILLISECONDS["hour"]}
+_CONTEXT_CHARACTERS = 40
+
 # As in "12.5 ms", and in "latency (ns) : 12".
-_UNIT_AFTER = re.compile(rf"[ \t]*{_UNIT}\b", re.IGNORECASE)
-_UNIT_BEFORE = re.compile(rf"[(\[]{_UNIT}[)\]][^\w\n]*\Z", re.IGNORECASE)
-_RATE = re.compile(r"[ \t]*(\w*/s|fps|qps|hz|\w+ per s)", re.IGNORECASE)
+_UNIT_AFTER = re.compile(rf"[ \t]*({UNIT}|m|h)\b", re.IGNORECASE)
+_UNIT_BEFORE = re.compile(rf"(?:[(\[_]|\bin )({UNIT})[^\w\n]*\Z", re.IGNORECASE)
+_RATE = r"(?:(?:/|[ _]per[ _])s(?:ec|econd)?|fps|qps|hz)"
+_RATE_AFTER = re.compile(rf"[ \t]*\w*{_RATE}\b", re.IGNORECASE)
+_RATE_BEFORE = re.compile(rf"(?:{_RATE}|throughput)[^\w\n]*\Z", re.IGNORECASE)
+
+# What is left of "1,234.5", "2e-05" or "1m2.5s" on either side of a group that holds a part of it.
+_DIGITS_BEFORE, _DIGITS_AFTER = re.compile(r"[0-9](\.|[eE][-+])?\Z"), re.compile(r"(\.|[eE][-+]?)?[0-9]")
+_LARGE, _SMALL = r" ?(?:h|m|(?:hr|hour|min|minute)s?) ?", r" ?(?:m|s|(?:min|minute|sec|second)s?)\b"
+_LARGE_BEFORE, _SMALL_AFTER = re.compile(rf"[1-9][0-9]*{_LARGE}\Z"), re.compile(rf"({_LARGE}[0-9.]+)*{_SMALL}")
+# These signs also stand between fields, which a pattern shows by matching them.
+_JOINED_BEFORE, _JOINED_AFTER = re.compile(r"[0-9][,:']\Z"), re.compile(r"[,:'][0-9]")
 
 
 class Figure(NamedTuple):
@@ -27,15 +38,32 @@ def figure_in(output: str, pattern: re.Pattern[str]) -> Figure:
     if not matches:
         raise HarnessError("the command's output does not match --pattern; see its log")
     match = matches[-1]
-    if _RATE.match(output, match.end(1)):
+    start, end = match.span(1)
+    before, after = output[max(start - _CONTEXT_CHARACTERS, 0) : start], output[end : end + _CONTEXT_CHARACTERS]
+    if _is_a_part(match, before, after):
+        raise HarnessError(
+            f"--pattern found {match[1]!r}, which is only a part of the time that was printed; "
+            "print one plain number, and if a comma or colon parts it from another, match that sign too"
+        )
+    unit = _UNIT_AFTER.match(after)
+    if _RATE_AFTER.match(after) or (unit is None and _RATE_BEFORE.search(before)):
         raise HarnessError(f"--pattern found a rate in {match[0]!r}; a loss needs a time, so match one")
-    unit = _UNIT_AFTER.match(output, match.end(1)) or _UNIT_BEFORE.search(
-        output, max(match.start(1) - 40, 0), match.start(1)
-    )
+    unit = unit or _UNIT_BEFORE.search(before)
     try:
-        nanoseconds = float(match[1]) * (_NANOSECONDS[unit[1].lower()] if unit else 1e9)
+        nanoseconds = float(match[1]) * 1e6 * _MILLISECONDS[unit[1].casefold() if unit else "s"]
     except ValueError:
         nanoseconds = math.nan
     if not 1 <= nanoseconds < 2**62:
         raise HarnessError(f"--pattern found {match[1]!r}, which is not a positive time; put its group around one")
     return Figure(round(nanoseconds), unit is not None)
+
+
+def _is_a_part(match: re.Match[str], before: str, after: str) -> bool:
+    units = _SMALL_AFTER.match(after)
+    return bool(
+        _DIGITS_BEFORE.search(before)
+        or _DIGITS_AFTER.match(after)
+        or (units and (units[1] or _LARGE_BEFORE.search(before)))
+        or (match.start() == match.start(1) and _JOINED_BEFORE.search(before))
+        or (match.end() == match.end(1) and _JOINED_AFTER.match(after))
+    )

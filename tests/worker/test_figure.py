@@ -28,3 +28,45 @@ def test_a_unit_before_the_figure_or_none():
 def test_what_is_not_a_time_is_no_figure(output, cause):
     with pytest.raises(HarnessError, match=cause):
         figure_in(output, NUMBER)
+
+
+@pytest.mark.parametrize(
+    ("output", "pattern", "milliseconds"),
+    [
+        # timeit changes its unit with the time, and so from one scenario to the next.
+        ("500 loops, best of 5: 950 usec per loop", r"5: ([\d.]+)", 0.95),
+        ("200 loops, best of 5: 1.2 msec per loop", r"5: ([\d.]+)", 1.2),
+        ("took 80 \N{MICRO SIGN}s", r"took (\S+)", 0.08),
+        ("took 1.5h", r"took ([\d.]+)", 5_400_000),
+        ("12 ms/step", r"(\d+) ms", 12),
+        ("12 ms per sample", r"(\d+) ms", 12),
+        ("30 it/s, 12 ms", r"(\d+) ms", 12),
+        ('{"latency_ms": 12.5}', r": ([\d.]+)", 12.5),
+        ("time in ms: 2e-2", r": (\S+)", 0.02),
+        ("real 0m2.5s", r"0m([\d.]+)s", 2500),
+        ("steps 20 min 12.5 ms", r"min ([\d.]+)", 12.5),
+        ("bert,32,12.5,13.1", r"bert,32,([\d.]+),", 12_500),
+    ],
+)
+def test_times_as_programs_print_them(output, pattern, milliseconds):
+    assert figure_in(output, re.compile(pattern)).nanoseconds == round(milliseconds * 1e6)
+
+
+@pytest.mark.parametrize("output", ["1,234.5 ms", "12,5 ms", "2e-05 s", "1m2.5s", "2 min 3 s", "1:02.5 s"])
+@pytest.mark.parametrize("pattern", [r"time ([\d.]+)", r"([\d.]+) ?m?s"])
+def test_a_part_of_a_time_is_no_figure(output, pattern):
+    with pytest.raises(HarnessError, match="only a part of the time"):
+        figure_in(f"time {output}\n", re.compile(pattern))
+
+
+def test_a_greedy_pattern_that_leaves_its_group_one_digit_is_refused():
+    with pytest.raises(HarnessError, match=r"'5', which is only a part"):
+        figure_in("start\ntook 12.5 ms\nend", re.compile(r"took.*([\d.]+) ms"))
+
+
+@pytest.mark.parametrize(
+    "output", ["Samples per second: 30", "speed (images/s): 30", "Throughput: 30", "tokens_per_s: 30", "at: 30 FPS"]
+)
+def test_a_rate_is_no_figure(output):
+    with pytest.raises(HarnessError, match="a rate"):
+        figure_in(output, re.compile(r": (\d+)"))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from harness.results.foreign.numbers import UNIT, did_not_run, fold, parse_time, unit_named
+from harness.results.foreign.numbers import did_not_run, fold, parse_time, unit_named
 from harness.results.foreign.readings import shipped_scenario
+from harness.time_units import UNIT
 
 Role = Literal["model", "scenario", "time", "unit", "status", "derived", "other"]
 

@@ -6,18 +6,8 @@ import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
 
-_MILLISECONDS = {
-    name: scale
-    for names, scale in {
-        "ns nanosecond nanoseconds": 1e-6,
-        "us μs usec microsecond microseconds": 1e-3,
-        "ms msec msecs millisecond milliseconds": 1.0,
-        "s sec secs second seconds": 1e3,
-        "min mins minute minutes": 6e4,
-    }.items()
-    for name in names.split()
-}
-UNIT = "|".join(sorted(_MILLISECONDS, key=len, reverse=True))
+from harness.time_units import MILLISECONDS, UNIT
+
 _DIGITS = r"[.,]?[0-9](?:[0-9.,'\u2019]| (?=[0-9]{3})){0,40}"
 # A spreadsheet keeps a number as text behind an apostrophe, and a tool may add the spread.
 _TIME = re.compile(
@@ -69,7 +59,7 @@ def did_not_run(text: str) -> bool:
 
 
 def unit_named(text: str) -> float | None:
-    return _MILLISECONDS.get(fold(text).lower())
+    return MILLISECONDS.get(fold(text).lower())
 
 
 def decimal_mark(rows: Collection[list[Written]], usual: str) -> str | None:

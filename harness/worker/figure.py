@@ -11,6 +11,13 @@ from harness.time_units import MILLISECONDS, UNIT
 _MILLISECONDS = MILLISECONDS | {"m": MILLISECONDS["min"], "h": MILLISECONDS["hour"]}
 _CONTEXT_CHARACTERS = 40
 
+
+def _any_unit(*named: str) -> str:
+    """A regular expression for every spelling of those units."""
+    scales = {_MILLISECONDS[name] for name in named}
+    return f"(?:{'|'.join(name for name, scale in _MILLISECONDS.items() if scale in scales)})"
+
+
 # As in "12.5 ms", and in "latency (ns) : 12".
 _UNIT_AFTER = re.compile(rf"[ \t]*({UNIT}|m|h)\b", re.IGNORECASE)
 _UNIT_BEFORE = re.compile(rf"(?:[(\[_]|\bin )({UNIT})[^\w\n]*\Z", re.IGNORECASE)
@@ -20,7 +27,7 @@ _RATE_BEFORE = re.compile(rf"(?:{_RATE}|throughput)[^\w\n]*\Z", re.IGNORECASE)
 
 # What is left of "1,234.5", "2e-05" or "1m2.5s" on either side of a group that holds a part of it.
 _DIGITS_BEFORE, _DIGITS_AFTER = re.compile(r"[0-9](\.|[eE][-+])?\Z"), re.compile(r"(\.|[eE][-+]?)?[0-9]")
-_LARGE, _SMALL = r" ?(?:h|m|(?:hr|hour|min|minute)s?) ?", r" ?(?:m|s|(?:min|minute|sec|second)s?)\b"
+_LARGE, _SMALL = rf" ?{_any_unit('h', 'min')} ?", rf" ?{_any_unit('min', 's')}\b"
 _LARGE_BEFORE, _SMALL_AFTER = re.compile(rf"[1-9][0-9]*{_LARGE}\Z"), re.compile(rf"({_LARGE}[0-9.]+)*{_SMALL}")
 # These signs also stand between fields, which a pattern shows by matching them.
 _JOINED_BEFORE, _JOINED_AFTER = re.compile(r"[0-9][,:']\Z"), re.compile(r"[,:'][0-9]")

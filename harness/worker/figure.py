@@ -21,7 +21,7 @@ def _any_unit(*named: str) -> str:
 # As in "12.5 ms", and in "latency (ns) : 12".
 _UNIT_AFTER = re.compile(rf"[ \t]*({UNIT}|m|h)\b", re.IGNORECASE)
 _UNIT_BEFORE = re.compile(rf"(?:[(\[_]|\bin )({UNIT})[^\w\n]*\Z", re.IGNORECASE)
-_RATE = r"(?:(?:/|[ _]per[ _])s(?:ec|econd)?|fps|qps|hz)"
+_RATE = rf"(?:(?:/|[ _]per[ _]){_any_unit('s')}|fps|qps|hz)"
 _RATE_AFTER = re.compile(rf"[ \t]*\w*{_RATE}\b", re.IGNORECASE)
 _RATE_BEFORE = re.compile(rf"(?:{_RATE}|throughput)[^\w\n]*\Z", re.IGNORECASE)
 
@@ -46,7 +46,7 @@ def figure_in(output: str, pattern: re.Pattern[str]) -> Figure:
         raise HarnessError("the command's output does not match --pattern; see its log")
     match = matches[-1]
     start, end = match.span(1)
-    before, after = output[max(start - _CONTEXT_CHARACTERS, 0) : start], output[end : end + _CONTEXT_CHARACTERS]
+    before, after = output[max(start - _CONTEXT_CHARACTERS, 0) : start], output[end:]
     if _is_a_part(match, before, after):
         raise HarnessError(
             f"--pattern found {match[1]!r}, which is only a part of the time that was printed; "

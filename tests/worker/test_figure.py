@@ -38,6 +38,7 @@ def test_what_is_not_a_time_is_no_figure(output, cause):
         ("200 loops, best of 5: 1.2 msec per loop", r"5: ([\d.]+)", 1.2),
         ("took 80 \N{MICRO SIGN}s", r"took (\S+)", 0.08),
         ("took 1.5h", r"took ([\d.]+)", 5_400_000),
+        ("took 30" + " " * 39 + "ms", r"took (\d+)", 30),
         ("12 ms/step", r"(\d+) ms", 12),
         ("12 ms per sample", r"(\d+) ms", 12),
         ("30 it/s, 12 ms", r"(\d+) ms", 12),
@@ -65,7 +66,16 @@ def test_a_greedy_pattern_that_leaves_its_group_one_digit_is_refused():
 
 
 @pytest.mark.parametrize(
-    "output", ["Samples per second: 30", "speed (images/s): 30", "Throughput: 30", "tokens_per_s: 30", "at: 30 FPS"]
+    "output",
+    [
+        "Samples per second: 30",
+        "speed (images/s): 30",
+        "Throughput: 30",
+        "tokens_per_s: 30",
+        "at: 30 FPS",
+        "at: 30 it/secs",
+        "at: 30 tokens per seconds",
+    ],
 )
 def test_a_rate_is_no_figure(output):
     with pytest.raises(HarnessError, match="a rate"):

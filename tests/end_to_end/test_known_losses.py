@@ -11,13 +11,26 @@ from tests.support.products import product
 STEADY = ("--models", workload("steady"), "--device", "cpu")
 
 
-def test_a_fixed_cost_and_periodic_stalls_are_both_fifty_percent(harness):
-    scenarios = f"{product(harness, 'cost')}:ngpu,{product(harness, 'stalls')}:ngpu,control"
+def check_loss(cell, truth, margin):
+    assert cell["loss"]["pct"] == pytest.approx(truth, abs=margin)
+    assert cell["loss"]["low_pct"] < cell["loss"]["pct"] < cell["loss"]["high_pct"]
+
+
+def test_a_fixed_cost_is_fifty_percent_and_the_control_nothing(harness):
+    scenarios = f"{product(harness, 'cost')}:ngpu,control"
     summary = harness.summary("compare", "--scenarios", scenarios, *STEADY, "--ci-width", "10%")
-    _, cost, stalls, control = summary["cells"]
-    for cell, truth, margin in ((cost, 50, 4), (stalls, 50, 9), (control, 0, 3)):
-        assert cell["loss"]["pct"] == pytest.approx(truth, abs=margin)
-        assert cell["loss"]["low_pct"] < cell["loss"]["pct"] < cell["loss"]["high_pct"]
+    _, cost, control = summary["cells"]
+    check_loss(cost, 50, margin=4)
+    check_loss(control, 0, margin=3)
+    assert summary["rounds"] >= 5
+
+
+def test_periodic_stalls_are_fifty_percent(harness):
+    # Stalls fall into turns by chance, so the run must not stop at an interval that is wider than the margin.
+    scenario = f"{product(harness, 'stalls')}:ngpu"
+    summary = harness.summary("compare", "--scenarios", scenario, *STEADY, "--ci-width", "3%")
+    _, stalls = summary["cells"]
+    check_loss(stalls, 50, margin=9)
     # A median would have hidden the stalls.
     assert stalls["times"]["p50_ms"] < 4.4 < 20 < stalls["times"]["p99_ms"]
     assert summary["rounds"] >= 5

@@ -4,7 +4,7 @@ PIP := $(BIN)/pip install --quiet
 PYTEST := $(BIN)/pytest -q
 
 # These tests do not look at a clock, so their lanes share the cores with each other and with the guest kernel of test-netem.
-UNTIMED := $(addprefix tests/,analysis measure plan report results vgpu worker test_docs.py)
+UNTIMED := $(addprefix tests/,analysis measure plan report results importers builtin worker test_docs.py)
 DEPLOY := tests/deploy
 HOSTS := tests/hosts
 NETEM := tests/agent/test_netem.py

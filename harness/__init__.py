@@ -7,7 +7,7 @@ from harness.errors import HarnessError, UsageError
 if TYPE_CHECKING:
     from harness.api import compare, load, plots, render
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["HarnessError", "UsageError", "compare", "load", "plots", "render"]
 
 

@@ -5,16 +5,16 @@ import shlex
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import asdict, fields
+from msgspec.structs import asdict
 
 from harness.analysis.model import Summary
+from harness.jobs.inputs import Given, load_summary
 from harness.plan.files import unknown, user_path
 from harness.plan.options import Options
 from harness.report.formats import renderer, unshown_warnings
 from harness.report.spreadsheet import build_frame
-from harness.sources import Given, load_summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,8 +26,8 @@ def compare(*, run_dir: Given | None = None, resume: bool = False, **options: An
     The options are the flags of `harness compare` and `harness sweep`, with _ for -. Where a flag takes several values,
     give a list; `set` also takes a dict. Bad input raises UsageError. A cell that fails raises nothing: see its status.
     """
-    from harness.comparison import open_comparison
-    from harness.progress import progress_display
+    from harness.jobs.compare import open_comparison
+    from harness.jobs.progress import progress_display
 
     parsed = _options(options)
     folder = None if run_dir is None else user_path(os.fspath(run_dir))
@@ -70,22 +70,19 @@ def _warn(summary: Summary, format: str) -> None:
 
 
 def _options(given: dict[str, Any]) -> Options:
-    kinds = {field.name: get_args(field.type) for field in fields(Options)}
-    for name in given.keys() - kinds.keys():
-        raise unknown("option", name, [*kinds, "run_dir", "resume"])
-    return Options(**{name: _option(name, value, kinds[name]) for name, value in given.items() if value is not None})
+    for name in given.keys() - Options.__struct_fields__:
+        raise unknown("option", name, [*Options.__struct_fields__, "run_dir", "resume"])
+    return Options(**{name: _option(name, value) for name, value in given.items() if value is not None})
 
 
-def _option(name: str, value: Any, kinds: tuple[Any, ...]) -> Any:
+def _option(name: str, value: Any) -> Any:
     """As the command line would give it."""
     if isinstance(value, Mapping):
         value = [f"{key}={each}" for key, each in value.items()]
     is_list = isinstance(value, Iterable) and not isinstance(value, str)
     items = [str(each) for each in (value if is_list else [value])]
-    if any(get_origin(kind) is tuple for kind in kinds):
+    if name == "set":
         return tuple(items) or None
-    if str not in kinds:
-        return value
     return shlex.join(items) if is_list and name == "command" else ",".join(items)
 
 
@@ -93,6 +90,6 @@ def _as_command(options: Options) -> list[str]:
     """Reports give the command that repeats a run."""
     words = ["harness", "compare" if options.rtt is None else "sweep"]
     for name, value in asdict(options).items():
-        for each in value if isinstance(value, tuple) else [value] * (value not in (None, False)):
-            words += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
+        for each in value if isinstance(value, tuple) else [value] * (value is not None):
+            words += [f"--{name.replace('_', '-')}", each]
     return words

@@ -11,14 +11,14 @@ from harness.cli.main import app
 from harness.plan.catalogue import CATALOGUE
 from harness.plan.model import Mode, Proof
 from harness.plan.options import Options
-from harness.plan.resolve import resolve
 from tests.plan.test_resolve import Machine
+from tests.support.agents import plan_from
 from tests.support.cli import REPOSITORY
 from tests.support.made_runs import make_run, save
 
 PAGES = {path: path.read_text() for path in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))}
 MANUAL = "\n".join(PAGES.values())
-DATA = REPOSITORY / "tests/results/data"
+DATA = REPOSITORY / "tests/importers/data"
 VERBS = typer.main.get_command(app).commands
 SHOWN = re.findall(r"^harness (.*)", MANUAL, re.MULTILINE)
 READING = [line for line in SHOWN if line.startswith(("report", "check"))]
@@ -49,7 +49,7 @@ def test_a_command_that_measures_parses_and_gives_a_plan(line, tmp_path, monkeyp
     verb, *arguments = shlex.split(line)
     flags = VERBS[verb].make_context(verb, arguments).params
     if verb in ("compare", "sweep"):
-        plan = resolve(Options(**{name: flags.get(name) for name in Options.__struct_fields__}), Machine())
+        plan = plan_from(Options(**{name: flags.get(name) for name in Options.__struct_fields__}), Machine())
         assert len(plan.scenarios) > 1 or flags["scenarios"] == "native"
 
 

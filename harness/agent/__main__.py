@@ -15,8 +15,8 @@ from harness.agent import linux
 from harness.agent.keeper import end_descendants
 from harness.agent.process import stop_all
 from harness.agent.service import Service
-from harness.channel import GREETING, Channel
-from harness.protocol import Batch
+from harness.rpc.channel import GREETING, Channel
+from harness.rpc.requests import Batch
 
 
 class _Input(io.RawIOBase):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from harness.agent.network.messages import Route
 from harness.plan import placeholders
 from harness.plan.model import Layer
-from harness.redaction import secrets_in
+from harness.plan.redaction import secrets_in
 from harness.worker.threads import ONE_THREAD
 
 _FIXED = ONE_THREAD | {"PYTHONUNBUFFERED": "1"}
@@ -16,6 +16,7 @@ _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 
 class Environment:
     def __init__(self, layer: Layer | None, device: str, scratch: str, token: str, route: Route | None = None) -> None:
+        self.scratch = scratch
         self._values = (
             {name: os.path.expanduser(value) for name, value in (layer.vars if layer else {}).items()}  # noqa: PTH111
             | {"python": sys.executable, "device": device, "scratch": scratch, "token": token}

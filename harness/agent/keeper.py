@@ -1,6 +1,6 @@
 """Runs one command for the agent, and ends it with all its descendants when the agent lets go or dies.
 
-The order arrives on a pipe, the lifeline. The kernel closes the agent's end even after SIGKILL.
+Its spec arrives on a pipe, the lifeline. The kernel closes the agent's end even after SIGKILL.
 """
 
 import json
@@ -12,8 +12,9 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, TypedDict
+from typing import TypedDict
 
 import psutil
 
@@ -24,10 +25,8 @@ _STOP_TIMEOUT_S = 10
 _CANNOT_START = 127
 
 
-class Order(TypedDict):
-    command: list[str]
-    env: dict[str, str]
-    namespaces: list[str]
+class ProcessSpec(TypedDict, total=False):
+    namespaces: Sequence[str]
     cores: list[int] | None
     scratch: str | None
     # Commands to run before its processes are signalled, and after they have gone.
@@ -58,14 +57,12 @@ def _is_running(process: psutil.Process) -> bool:
         return False
 
 
-def _start(order: Order) -> "subprocess.Popen[bytes]":
-    for descriptor in [os.open(path, os.O_RDONLY) for path in order["namespaces"]]:
+def _start(words: list[str], env: dict[str, str], spec: ProcessSpec) -> "subprocess.Popen[bytes]":
+    for descriptor in [os.open(path, os.O_RDONLY) for path in spec.get("namespaces", ())]:
         linux.setns(descriptor)
-    if order["cores"]:
-        os.sched_setaffinity(0, order["cores"])
-    return subprocess.Popen(
-        order["command"], env=order["env"], preexec_fn=lambda: linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
-    )
+    if cores := spec.get("cores"):
+        os.sched_setaffinity(0, cores)
+    return subprocess.Popen(words, env=env, preexec_fn=lambda: linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL))
 
 
 def _wait(command: int) -> int:
@@ -78,19 +75,10 @@ def _wait(command: int) -> int:
     return 0
 
 
-def _run_briefly(command: list[str], env: dict[str, str]) -> None:
+def _run_briefly(command: list[str] | None, env: dict[str, str]) -> None:
     if command:
         with suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(command, env=env, timeout=_STOP_TIMEOUT_S)
-
-
-def _watch(command: int, endings: "queue.SimpleQueue[int | None]") -> None:
-    endings.put(_wait(command))
-
-
-def _await_release(lifeline: IO[bytes], endings: "queue.SimpleQueue[int | None]") -> None:
-    lifeline.read()
-    endings.put(None)
 
 
 def main() -> None:
@@ -98,28 +86,29 @@ def main() -> None:
     line = lifeline.readline()
     if not line.endswith(b"\n"):
         return
-    order: Order = json.loads(line)
+    words, env, spec = json.loads(line)
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
     try:
-        command = _start(order)
+        command = _start(words, env, spec)
     except OSError as error:
-        print(f"cannot start {order['command'][0]}: {error.strerror}", flush=True)
+        print(f"cannot start {words[0]}: {error.strerror}", flush=True)
         os._exit(_CANNOT_START)
     os.close(0)  # The agent sees the command's end of its channel close.
     os.open(os.devnull, os.O_RDONLY)
-    endings: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-    threading.Thread(target=_watch, args=(command.pid, endings), daemon=True).start()
-    threading.Thread(target=_await_release, args=(lifeline, endings), daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: endings.put(None))
-    code = endings.get() or 0
-    _run_briefly(order["stop"], order["env"])
+    # The exit code. Nothing more is written to the lifeline, so its end gives 0.
+    endings: queue.SimpleQueue[int] = queue.SimpleQueue()
+    threading.Thread(target=lambda: endings.put(_wait(command.pid)), daemon=True).start()
+    threading.Thread(target=lambda: endings.put(len(lifeline.read())), daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: endings.put(0))
+    code = endings.get()
+    _run_briefly(spec.get("stop"), env)
     end_descendants()
-    _run_briefly(order["undo"], order["env"])
+    _run_briefly(spec.get("undo"), env)
     with suppress(ChildProcessError):
         while True:
             os.wait()
-    if order["scratch"]:
-        shutil.rmtree(order["scratch"], ignore_errors=True)
+    if spec.get("scratch"):
+        shutil.rmtree(spec["scratch"], ignore_errors=True)
     os._exit(code)
 
 

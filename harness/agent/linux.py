@@ -1,7 +1,10 @@
-"""System calls that Python 3.11 does not wrap."""
+"""System calls that Python 3.11 does not wrap, and a fork that ends with its parent."""
 
 import ctypes
 import os
+import signal
+import traceback
+from collections.abc import Callable
 
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
@@ -22,6 +25,21 @@ def setns(descriptor: int) -> None:
 
 def prctl(option: int, value: int) -> None:
     _check(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+
+def run_in_child(function: Callable[[], None]) -> None:
+    """A process and not a thread, which would wait on the interpreter's lock in the middle of a delay."""
+    parent = os.getpid()
+    if os.fork():
+        return
+    try:
+        prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() == parent:
+            function()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
 
 
 def _check(result: int) -> None:

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from harness.redaction import redact
+from harness.plan.redaction import redact
 
 FLOOD_BYTES = 64 << 20
 

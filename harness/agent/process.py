@@ -10,17 +10,16 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TypeVar, cast
+from typing import TypeVar, Unpack, cast
 
 import psutil
 
-from harness.agent.keeper import Order
+from harness.agent.keeper import ProcessSpec
 from harness.agent.output import FLOOD_BYTES, Output
-from harness.channel import Channel
-from harness.interpreter import python_module
-from harness.protocol import Request, Response, answer_to
 from harness.results.records import Fault
-from harness.serving import FaultError, fault_with
+from harness.rpc.channel import Channel
+from harness.rpc.child import FaultError, fault_with, python_module
+from harness.rpc.requests import Request, Response, answer_to
 
 T = TypeVar("T")
 
@@ -45,14 +44,9 @@ class Process:
         command: Sequence[str],
         env: dict[str, str],
         secrets: set[str],
-        *,
-        namespaces: Sequence[str] = (),
-        cores: list[int] | None = None,
-        scratch: str | None = None,
-        stop: Sequence[str] = (),
-        undo: Sequence[str] = (),
         watched_messages: Sequence[str] = (),
         stdin: int = subprocess.DEVNULL,
+        **spec: Unpack[ProcessSpec],
     ) -> None:
         self.role = role
         lifeline, held_end = os.pipe()
@@ -66,16 +60,8 @@ class Process:
             start_new_session=True,
         )
         os.close(lifeline)
-        self._order = Order(
-            command=list(command),
-            env=env,
-            namespaces=list(namespaces),
-            cores=cores,
-            scratch=scratch,
-            stop=list(stop),
-            undo=list(undo),
-        )
-        self._lifeline.write(json.dumps(self._order).encode() + b"\n")
+        self._undo, self._env = spec.get("undo"), env
+        self._lifeline.write(json.dumps([list(command), env, spec]).encode() + b"\n")
         self.output = Output(cast(io.BufferedReader, self._keeper.stdout), secrets, watched_messages, self.release)
         _started.add(self)
 
@@ -85,8 +71,8 @@ class Process:
     def stop(self) -> None:
         self.release()
         self._keeper.wait()
-        if self._keeper.returncode == -signal.SIGKILL and self._order["undo"]:
-            subprocess.run(self._order["undo"], env=self._order["env"], capture_output=True)
+        if self._keeper.returncode == -signal.SIGKILL and self._undo:
+            subprocess.run(self._undo, env=self._env, capture_output=True)
         _started.discard(self)
         self.output.wait_for_end()
 

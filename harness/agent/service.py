@@ -7,21 +7,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import TypeVar
 
-from harness import protocol
 from harness.agent import machine
 from harness.agent.cores import assign_cores
 from harness.agent.environment import Environment
-from harness.agent.network import knock, messages
+from harness.agent.network import discovery
 from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import Process, Responder
-from harness.agent.station import Site, Station
+from harness.agent.scenario import LinkAndServer, RunContext
 from harness.agent.telemetry import CardReader, check_nvml
-from harness.interpreter import python_module
+from harness.agent.worker import Worker
 from harness.plan.model import HubModel
+from harness.plan.redaction import redact
 from harness.plan.secrets import secrets_of
-from harness.protocol import Request, Response
-from harness.results.records import IdleCard
-from harness.serving import fault_from
+from harness.results.records import WorkerId
+from harness.rpc import requests as rpc
+from harness.rpc.child import FaultError, fault_from, python_module
+from harness.rpc.requests import Request, Response
+from harness.worker.libraries import found_among, mapped_files
 
 T = TypeVar("T")
 
@@ -33,11 +35,12 @@ _UTILISATION_PERIOD_S = 1.2
 
 class Service:
     def __init__(self) -> None:
-        self._stations: dict[str, Station] = {}
+        self._scenarios: dict[str, LinkAndServer] = {}
+        self._workers: dict[WorkerId, Worker] = {}
         self._card: CardReader | None = None
         self._last_busy = 0.0
 
-    def respond_to(self, batch: protocol.Batch) -> list[Response]:
+    def respond_to(self, batch: rpc.Batch) -> list[Response]:
         if not batch.in_order:
             with ThreadPoolExecutor(max(len(batch.requests), 1)) as pool:
                 return list(pool.map(self._respond, batch.requests))
@@ -48,58 +51,64 @@ class Service:
                 break
         return responses
 
-    def _respond(self, request: protocol.AgentRequest) -> Response:
+    def _respond(self, request: rpc.AgentRequest) -> Response:
         try:
             return Response(self._handle(request))
         except Exception as error:
             return Response(fault=fault_from(error))
 
-    def _handle(self, request: protocol.AgentRequest) -> object:
+    def _handle(self, request: rpc.AgentRequest) -> object:
         match request:
-            case protocol.Survey():
+            case rpc.Survey():
                 return machine.survey()
-            case protocol.CheckDevice():
+            case rpc.CheckDevice():
                 return _ask_a_native_worker(request)
-            case protocol.CheckWorkload(workload):
+            case rpc.CheckWorkload(workload):
                 machine.check_workload(workload)
                 return _ask_a_native_worker(request) if isinstance(workload.source, HubModel) else None
-            case protocol.CheckNvml():
+            case rpc.CheckNvml():
                 return check_nvml()
-            case protocol.CheckNetwork(network, private):
+            case rpc.CheckNetwork(network):
                 with closing(LinkControl(network)) as link:
-                    return link.ask(messages.Try(network, private))
-            case protocol.CheckInstall(layer, with_libraries):
+                    return link.ask(request)
+            case rpc.CheckInstall(layer, with_libraries):
                 machine.check_install(layer, with_libraries)
                 return None
-            case protocol.ExpectKnock(password):
-                return knock.expect_knock(password)
-            case protocol.Knock(addresses, port, password):
-                return knock.knock(addresses, port, password)
-            case protocol.Prepare():
-                self._prepare(request)
+            case rpc.ListenOnce(password):
+                return discovery.listen_once(password)
+            case rpc.ConnectOnce(addresses, port, password):
+                return discovery.connect_once(addresses, port, password)
+            case rpc.FindConnection(port):
+                return discovery.network_to(port)
+            case rpc.FindLibraries(patterns):
+                return found_among(patterns, mapped_files(os.getpid()))
+            case rpc.Prepare(plan, card, token, files):
+                self._card = CardReader.find(card.uuid if card else None)
+                token = token or os.environ.get("HARNESS_VGPU_TOKEN", "")
+                run = RunContext(plan, assign_cores(), self._card, token, secrets_of(plan), files)
+                self._scenarios = {scenario.name: LinkAndServer(scenario, run) for scenario in plan.scenarios}
+                return self._card is not None
+            case rpc.ReadIdleCard():
+                is_rested = time.monotonic() - self._last_busy > _UTILISATION_PERIOD_S
+                return self._card and self._card.idle(with_utilisation=is_rested)
+            case rpc.BeginRound():
                 return None
-            case protocol.ReadIdleCard():
-                return self._read_idle_card()
             case _:
-                if isinstance(request, protocol.Unload):
-                    self._last_busy = time.monotonic()
-                return self._stations[request.scenario].handle(request)
+                return self._in_scenario(request)
 
-    def _prepare(self, request: protocol.Prepare) -> None:
-        plan, card = request.plan, request.card
-        if plan.in_pods and card and not CardReader.find(card.uuid):
-            # This pod was given another of its node's cards than the run's first pod.
-            card = _ask_a_native_worker(protocol.CheckDevice(plan.device))
-        self._card = CardReader.find(card.uuid if card else None)
-        token = request.token or os.environ.get("HARNESS_VGPU_TOKEN", "")
-        pods_card = card if plan.in_pods else None
-        site = Site(plan, assign_cores(), self._card, pods_card, token, secrets_of(plan), request.sources)
-        self._stations = {scenario.name: Station(scenario, site) for scenario in plan.scenarios}
-
-    def _read_idle_card(self) -> IdleCard | None:
-        if self._card is None:
-            return None
-        return self._card.idle(with_utilisation=time.monotonic() - self._last_busy > _UTILISATION_PERIOD_S)
+    def _in_scenario(self, request: rpc.ScenarioRequest | rpc.WorkerRequest) -> object:
+        shared = self._scenarios[request.scenario]
+        if isinstance(request, rpc.StartWorker):
+            self._workers[request.worker] = Worker(shared)
+        elif isinstance(request, rpc.GiveEvidence):
+            self._last_busy = time.monotonic()
+        try:
+            if isinstance(request, rpc.ToWorker):
+                return self._workers[request.worker].handle(request)
+            return shared.handle(request)
+        except FaultError as error:
+            error.fault.cause = redact(error.fault.cause, shared.secrets)
+            raise
 
 
 def _ask_a_native_worker(request: Request[T]) -> T:

@@ -1,5 +1,6 @@
 """Reads the card through NVML, and never writes to it. Whatever cannot be read is None."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +45,8 @@ class CardReader:
         self._own = handle
         # A MIG instance has its own memory and processes, but clocks and energy are the whole card's.
         self._card = _read(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, handle) or handle
-        self._recent: dict[Callable[..., Any], tuple[float, Any]] = {}
+        self._throttling: int | None = None
+        self._throttling_stale_at = -math.inf
 
     @classmethod
     def find(cls, uuid: str | None) -> "CardReader | None":
@@ -54,14 +56,14 @@ class CardReader:
         handles = (_read(pynvml.nvmlDeviceGetHandleByUUID, f"{kind}-{uuid}") for kind in ("GPU", "MIG"))
         return next((cls(handle) for handle in handles if handle), None)
 
-    def sm_clock_mhz(self) -> int | None:
-        clock: int | None = self._read_seldom(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM)
-        return clock
-
     def throttle_reasons(self) -> list[str] | None:
-        mask = self._read_seldom(pynvml.nvmlDeviceGetCurrentClocksEventReasons)
-        if mask is None:  # Drivers before 535 have only the old name.
-            mask = self._read_seldom(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons)
+        """Asked after every turn, and so read only now and then."""
+        if time.monotonic() > self._throttling_stale_at:
+            self._throttling_stale_at = time.monotonic() + _FRESH_S
+            self._throttling = _read(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._card)
+            if self._throttling is None:  # Drivers before 535 have only the old name.
+                self._throttling = _read(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._card)
+        mask = self._throttling
         return None if mask is None else [reason for bit, reason in _THROTTLE_REASONS.items() if mask & bit]
 
     def idle(self, with_utilisation: bool) -> IdleCard:
@@ -86,7 +88,7 @@ class CardReader:
             if millijoules is not None and millijoules != last:
                 jumps.append((time.monotonic(), last := millijoules))
         telemetry = Telemetry(
-            sm_clock_mhz=self.sm_clock_mhz(),
+            sm_clock_mhz=_read(pynvml.nvmlDeviceGetClockInfo, self._card, pynvml.NVML_CLOCK_SM),
             max_sm_clock_mhz=_read(pynvml.nvmlDeviceGetMaxClockInfo, self._card, pynvml.NVML_CLOCK_SM),
             memory_clock_mhz=_read(pynvml.nvmlDeviceGetClockInfo, self._card, pynvml.NVML_CLOCK_MEM),
             throttle_reasons=self.throttle_reasons(),
@@ -97,12 +99,6 @@ class CardReader:
         if len(jumps) < 2:
             return telemetry, None
         return telemetry, (jumps[-1][1] - jumps[0][1]) / 1000 / (jumps[-1][0] - jumps[0][0])
-
-    def _read_seldom(self, function: Callable[..., Any], *arguments: object) -> Any:
-        """For what is asked after every turn."""
-        if function not in self._recent or time.monotonic() > self._recent[function][0]:
-            self._recent[function] = (time.monotonic() + _FRESH_S, _read(function, self._card, *arguments))
-        return self._recent[function][1]
 
     def _utilisation_since(self, began_us: int) -> float | None:
         found = _read(pynvml.nvmlDeviceGetSamples, self._own, pynvml.NVML_GPU_UTILIZATION_SAMPLES, began_us)

@@ -1,14 +1,14 @@
 """What a reader should know before believing the cells that passed their proofs."""
 
 from collections.abc import Iterator
-from statistics import fmean, quantiles
+from statistics import quantiles
 
-from harness.analysis.history import History, step_ns
+from harness.analysis.history import History
 from harness.analysis.intervals import holm_rejections
 from harness.analysis.model import Caution, Cell
 from harness.analysis.proofs import reference_of
 from harness.plan.model import NATIVE, Proof, Scenario
-from harness.results.records import Card, Round, Visit
+from harness.results.records import Card, CellSample, Round
 
 # An idle card shows a few MiB in use; one more CUDA context takes hundreds.
 _NEIGHBOUR_MEMORY_BYTES = 200 << 20
@@ -25,7 +25,7 @@ def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
         yield from _about_throttling(history, passed)
     yield from _about_outputs(history, passed)
     yield from _about_native_preloads(history)
-    if history.plan.runs_a_command:
+    if history.run.header.options.command is not None:
         yield from _about_the_command(history, passed)
     if history.plan.network and history.plan.network.server:
         yield Caution("server", "The server was not the harness's own, so it may have had another card than native.")
@@ -34,9 +34,13 @@ def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
         if own := [cell for cell in passed if cell.scenario == scenario.name]:
             yield from _about_card(history, scenario)
             yield from _about_layer(history, scenario)
-            yield from (_about_the_burst if scenario.mode.exclusive else _about_hidden_limits)(history, scenario, own)
+            yield from (_about_hidden_limits if scenario.warm_up_s is None else _about_the_burst)(
+                history, scenario, own
+            )
             yield from _about_unlikely_losses(scenario, own)
-    crowded = {visit.workload: None for measured in history.run.rounds for visit in measured.visits if visit.crowded}
+    crowded = {
+        sample.workload: None for measured in history.run.rounds for sample in measured.samples if sample.crowded
+    }
     if crowded:
         yield Caution("crowded", f"Too big to share the device, so timed one scenario at a time: {', '.join(crowded)}.")
 
@@ -75,8 +79,8 @@ def _about_throttling(history: History, cells: list[Cell]) -> Iterator[Caution]:
     turns = [
         (cell.workload, turn.throttle_reasons)
         for cell in cells
-        for visit in history.visits(cell.workload, cell.scenario).values()
-        for turn in visit.turns
+        for sample in history.samples(cell.workload, cell.scenario).values()
+        for turn in sample.turns
     ]
     throttled = [(workload, reasons) for workload, reasons in turns if reasons]
     if throttled:
@@ -107,14 +111,14 @@ def _about_outputs(history: History, cells: list[Cell]) -> Iterator[Caution]:
 
 
 def _about_the_command(history: History, cells: list[Cell]) -> Iterator[Caution]:
-    visits = {cell.scenario: history.visits(cell.workload, cell.scenario).values() for cell in cells}
+    samples = {cell.scenario: history.samples(cell.workload, cell.scenario).values() for cell in cells}
     untested = [
         scenario.label
         for scenario in history.plan.scenarios
-        if scenario.proof.waits_for_server and scenario.name in visits
-        if not any(visit.causal_test for visit in visits[scenario.name])
+        if scenario.proof.waits_for_server and scenario.name in samples
+        if not any(sample.causal_test for sample in samples[scenario.name])
     ]
-    details = {key for own in visits.values() for visit in own if visit.evidence for key in visit.evidence.details}
+    details = {key for own in samples.values() for sample in own if sample.evidence for key in sample.evidence.details}
     missing = ["the output check", "which device it used"]
     if untested:
         missing.append(f"the causal test, for which it runs too long ({', '.join(untested)})")
@@ -126,15 +130,15 @@ def _about_the_command(history: History, cells: list[Cell]) -> Iterator[Caution]
 
 
 def _about_the_burst(history: History, scenario: Scenario, cells: list[Cell]) -> Iterator[Caution]:
-    def was_still_slowing(visit: Visit) -> bool:
-        steps = step_ns(visit)
+    def was_still_slowing(sample: CellSample) -> bool:
+        steps = sample.step_ns
         third = len(steps) // 3
         return third > 0 and sum(steps[-third:]) > _STILL_SLOWING * sum(steps[:third])
 
     slowing = [
         cell.workload
         for cell in cells
-        if all(map(was_still_slowing, history.visits(cell.workload, cell.scenario).values()))
+        if all(map(was_still_slowing, history.samples(cell.workload, cell.scenario).values()))
     ]
     if slowing:
         yield Caution(
@@ -146,8 +150,8 @@ def _about_the_burst(history: History, scenario: Scenario, cells: list[Cell]) ->
 
 def _about_hidden_limits(history: History, scenario: Scenario, cells: list[Cell]) -> Iterator[Caution]:
     def slows_under_load(cell: Cell) -> bool:
-        visits = history.visits(cell.workload, cell.scenario).values()
-        turns_ms = [fmean(turn.step_ns) / 1e6 for visit in visits for turn in visit.turns]
+        samples = history.samples(cell.workload, cell.scenario).values()
+        turns_ms = [1e3 * turn.mean_step_s for sample in samples for turn in sample.turns]
         sustained_ms = cell.telemetry and cell.telemetry.sustained_step_ms
         # Against the slow turns, since a noisy host can stay slow for the whole of a long one.
         return bool(
@@ -163,8 +167,8 @@ def _about_hidden_limits(history: History, scenario: Scenario, cells: list[Cell]
 
 
 def _about_native_preloads(history: History) -> Iterator[Caution]:
-    visits = [visit for measured in history.run.rounds for visit in measured.visits if visit.scenario == NATIVE]
-    if preloads := sorted({name for visit in visits if visit.evidence for name in visit.evidence.preloads}):
+    samples = [sample for measured in history.run.rounds for sample in measured.samples if sample.scenario == NATIVE]
+    if preloads := sorted({name for sample in samples if sample.evidence for name in sample.evidence.preloads}):
         yield Caution("preload", f"Native ran with {', '.join(preloads)} preloaded; unset LD_PRELOAD for a bare run.")
 
 
@@ -214,8 +218,7 @@ def _about_unlikely_losses(scenario: Scenario, cells: list[Cell]) -> Iterator[Ca
 
 
 def _card(measured: Round, scenario: str) -> Card | None:
-    startup = measured.startups.get(scenario)
-    return startup.card if startup else None
+    return next((startup.card for startup in measured.startups.get(scenario, {}).values()), None)
 
 
 def _share(card: Card) -> str:

@@ -13,12 +13,13 @@ def require_same_work(summaries: Sequence[Summary]) -> None:
     cells = [(cell, summary.sources[cell.source]) for summary in summaries for cell in summary.cells]
     if forced := [(source.dtype, source) for source in sources if source.dtype]:
         _require_one("dtype", [*forced, *((cell.dtype, source) for cell, source in cells)])
-    rows: dict[str, list[tuple[str | None, str | None, Source]]] = {}
+    stated: dict[str, list[tuple[str | None, Source]]] = {}
     for cell, source in cells:
-        rows.setdefault(cell.workload, []).append((cell.dtype, cell.variant, source))
-    for workload, row in rows.items():
-        _require_one(f"dtype for {workload}", ((dtype, source) for dtype, _, source in row))
-        _require_one(f"workload under the name {workload}", ((variant, source) for _, variant, source in row))
+        stated.setdefault(f"dtype for {cell.workload}", []).append((cell.dtype, source))
+        for part, value in cell.identity.items():
+            stated.setdefault(f"workload under the name {cell.workload} (its {part})", []).append((value, source))
+    for what, values in stated.items():
+        _require_one(what, values)
 
 
 def require_same_tool(summaries: Sequence[Summary]) -> None:

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from harness.analysis.history import History
 from harness.analysis.outputs import distance
 from harness.plan.model import NATIVE, Proof
-from harness.results.records import Loaded, Visit
+from harness.results.records import CellSample, Loaded
 
 
 def describe_evidence(history: History, workload: str, scenario: str) -> dict[str, str]:
-    visits = list(history.visits(workload, scenario).values())
-    loads = [visit.loaded for visit in visits if visit.loaded]
-    native = next((visit.loaded for visit in history.visits(workload, NATIVE).values() if visit.loaded), None)
+    samples = list(history.samples(workload, scenario).values())
+    loads = [sample.loaded for sample in samples if sample.loaded]
+    native = next((sample.loaded for sample in history.samples(workload, NATIVE).values() if sample.loaded), None)
     devices, dtypes = _listed(each.devices for each in loads), _listed(each.dtypes for each in loads)
     described = {
         "Computed on": f"{devices} in {dtypes}" if devices and dtypes else devices,
-        "Layer": _layer(next(each.proof for each in history.plan.scenarios if each.name == scenario), visits),
-        "Waits for the server": _causal_test(visits),
+        "Layer": _layer(next(each.proof for each in history.plan.scenarios if each.name == scenario), samples),
+        "Waits for the server": _causal_test(samples),
         "Output error": _output_error(loads, native) if native and scenario != NATIVE else "",
     }
     return {proof: text for proof, text in described.items() if text}
@@ -26,9 +26,9 @@ def _listed(names: Iterable[Iterable[str]]) -> str:
     return ", ".join(sorted({name for each in names for name in each}))
 
 
-def _layer(proof: Proof, visits: list[Visit]) -> str:
+def _layer(proof: Proof, samples: list[CellSample]) -> str:
     """Only what the scenario's own proof asks about."""
-    seen = [visit.evidence for visit in visits if visit.evidence]
+    seen = [sample.evidence for sample in samples if sample.evidence]
     drivers = [evidence.driver for evidence in seen if evidence.driver]
     facts = [
         *(f"{name} mapped" for evidence in seen for name in evidence.libraries if name in proof.libraries),
@@ -39,8 +39,8 @@ def _layer(proof: Proof, visits: list[Visit]) -> str:
     return "; ".join(dict.fromkeys(facts))
 
 
-def _causal_test(visits: list[Visit]) -> str:
-    tests = [visit.causal_test for visit in visits if visit.causal_test]
+def _causal_test(samples: list[CellSample]) -> str:
+    tests = [sample.causal_test for sample in samples if sample.causal_test]
     weakest = min(tests, key=lambda test: test.step_s / test.held_s, default=None)
     return f"held {weakest.held_s * 1e3:.0f} ms, took {weakest.step_s * 1e3:.0f} ms" if weakest else ""
 

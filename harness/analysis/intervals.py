@@ -18,7 +18,7 @@ _NOMINAL_ERROR_RATE = 0.03
 
 
 class Timing(NamedTuple):
-    total_ns: int
+    total_ns: float
     steps: int
 
     @property
@@ -126,7 +126,7 @@ def _combine(value: float, ratios: Sequence[Ratio], weights: Sequence[float]) ->
     return Ratio(value, errors, freedom)
 
 
-def _ratio(scenario_ns: int, scenario_steps: int, native_ns: int, native_steps: int) -> float:
+def _ratio(scenario_ns: float, scenario_steps: float, native_ns: float, native_steps: float) -> float:
     return (scenario_ns / scenario_steps) / (native_ns / native_steps)
 
 

@@ -5,21 +5,21 @@ from fnmatch import fnmatchcase
 
 from harness.plan.model import Plan, Proof, Scenario
 from harness.plan.units import parse_bytes
-from harness.results.records import DriverView, Evidence, Loaded, Visit
+from harness.results.records import CellSample, DriverView, Evidence, Loaded
 
 # The causal test holds answers back for several step times; a step that waits for them takes nearly as long.
 _MIN_HELD_SHARE = 0.7
 
 
-def bypass_causes(plan: Plan, scenario: Scenario, visit: Visit) -> Iterator[str]:
-    if visit.evidence and scenario.layer:
-        yield from _layer_missing(scenario.proof, visit.evidence)
-    elif visit.evidence:
+def bypass_causes(plan: Plan, scenario: Scenario, sample: CellSample) -> Iterator[str]:
+    if sample.evidence and scenario.layer:
+        yield from _layer_missing(scenario.proof, sample.evidence)
+    elif sample.evidence:
         for other in plan.scenarios:
-            yield from _layer_present(other.proof, visit.evidence)
-    if visit.loaded:
-        yield from _wrong_device(visit.loaded)
-    yield from _server_unused(scenario, visit)
+            yield from _layer_present(other.proof, sample.evidence)
+    if sample.loaded:
+        yield from _wrong_device(sample.loaded)
+    yield from _server_unused(scenario, sample)
 
 
 def _layer_missing(proof: Proof, evidence: Evidence) -> Iterator[str]:
@@ -58,19 +58,17 @@ def _layer_present(proof: Proof, evidence: Evidence) -> Iterator[str]:
 
 def _wrong_device(loaded: Loaded) -> Iterator[str]:
     given, advice = loaded.given_device, "build the model on the device that it is given"
-    if given is None:
-        return
     for stray in sorted(set(loaded.devices) - {given, "cpu", "meta"}):
         yield f"the step computed on {stray}, not {given}; {advice}"
     if given not in loaded.devices:
         yield f"the step did not compute on {given}; {advice}"
 
 
-def _server_unused(scenario: Scenario, visit: Visit) -> Iterator[str]:
-    test = visit.causal_test
+def _server_unused(scenario: Scenario, sample: CellSample) -> Iterator[str]:
+    test = sample.causal_test
     if test and test.step_s < _MIN_HELD_SHARE * test.held_s:
         held = f"{test.held_s * 1e3:.0f} ms"
         how = f"{held} more RTT" if scenario.link else f"the server frozen for {held}"
         yield f"with {how} a step still took {test.step_s * 1e3:.1f} ms, so steps do not wait for the server"
-    if scenario.layer and scenario.layer.has_port and any(turn.sent_bytes == 0 for turn in visit.turns):
+    if scenario.layer and scenario.layer.has_port and any(turn.sent_bytes == 0 for turn in sample.turns):
         yield "a timed turn sent nothing to the server"

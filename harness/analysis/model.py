@@ -54,7 +54,7 @@ class Cell(Struct):
     # What its proofs saw, by proof.
     evidence: dict[str, str] = {}
     # What its name leaves open and a comparison must share, such as a batch size.
-    variant: str | None = None
+    identity: dict[str, str] = {}
     # Its place in Summary.sources.
     source: int = 0
     # The loss with its errors, from which averages and changes get their intervals.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from harness.results.records import Fingerprint, Outputs, Visit
+from harness.results.records import CellSample, Fingerprint, Outputs
 
 # Relative L2 error. float32's leaves room for TF32, which cuDNN may or may not choose.
 TOLERANCES = {"bfloat16": 3e-2, "float16": 5e-3, "float32": 5e-4, "float64": 1e-9}
@@ -17,13 +17,13 @@ _USELESS_TOLERANCE = 0.3
 class Reference:
     """Native's outputs for one workload, and how far they differ by themselves."""
 
-    def __init__(self, visits: Iterable[Visit]) -> None:
-        complete = [(visit, visit.loaded, visit.evidence) for visit in visits if visit.loaded and visit.evidence]
+    def __init__(self, samples: Iterable[CellSample]) -> None:
+        complete = [(sample, sample.loaded, sample.evidence) for sample in samples if sample.loaded and sample.evidence]
         self._steps = complete[0][1].outputs
         self._precision = _coarsest(complete[0][1].dtypes)
         self.is_compiled = all(loaded.compiled for _, loaded, _ in complete)
         repeats = [loaded.outputs for _, loaded, _ in complete[1:]]
-        repeats += [visit.repeated_outputs for visit, _, _ in complete if visit.repeated_outputs]
+        repeats += [sample.repeated_outputs for sample, _, _ in complete if sample.repeated_outputs]
         # Tensor by tensor, so that one noisy output does not excuse the others.
         self._tolerances = [
             [
@@ -38,22 +38,22 @@ class Reference:
             for step, outputs in enumerate(self._steps)
         ]
         later = [*self._steps[1:], *(evidence.outputs for _, _, evidence in complete)]
-        later += [outputs for visit, _, _ in complete for outputs in visit.later_outputs]
+        later += [outputs for sample, _, _ in complete for outputs in sample.later_outputs]
         # Scenarios take different numbers of timed steps, so only a step without memory can be compared after them.
         self.is_stateless = not any(self._mismatch(0, outputs, strictness=3) for outputs in later)
         self.is_too_noisy = any(tolerance > _USELESS_TOLERANCE for step in self._tolerances for tolerance in step)
 
-    def problem(self, visit: Visit) -> str | None:
-        if visit.loaded is None or visit.evidence is None:
+    def problem(self, sample: CellSample) -> str | None:
+        if sample.loaded is None or sample.evidence is None:
             return None
-        checks = [(f"step {step + 1}", step, outputs) for step, outputs in enumerate(visit.loaded.outputs)]
-        checks.append(("after the timed steps", 0 if self.is_stateless else -1, visit.evidence.outputs))
+        checks = [(f"step {step + 1}", step, outputs) for step, outputs in enumerate(sample.loaded.outputs)]
+        checks.append(("after the timed steps", 0 if self.is_stateless else -1, sample.evidence.outputs))
         for when, step, outputs in checks:
             if nans := sum(tensor.nans for tensor in outputs):
                 return f"{when}: the output holds {nans} NaN, which never passes"
             if step >= 0 and (mismatch := self._mismatch(step, outputs)):
                 return f"{when}: {mismatch}"
-        if (precision := _coarsest(visit.loaded.dtypes)) != self._precision:
+        if (precision := _coarsest(sample.loaded.dtypes)) != self._precision:
             return f"the step computed in {precision}, and natively in {self._precision}"
         return None
 

@@ -9,7 +9,7 @@ from harness.analysis.history import History
 from harness.analysis.layer_proofs import bypass_causes
 from harness.analysis.outputs import Reference
 from harness.plan.model import NATIVE, Link, Scenario
-from harness.results.records import RttProbe, Visit
+from harness.results.records import CellSample, RttProbe
 
 Status = Literal[
     "ok", "failed", "timeout", "wrong-output", "bypassed", "off-target", "unsupported", "pending", "unverified"
@@ -30,7 +30,7 @@ def judge_row(history: History, workload: str) -> dict[str, Verdict]:
     """By scenario."""
     reference = reference_of(history, workload)
     verdicts = {
-        scenario.name: _judge(history, scenario, list(history.visits(workload, scenario.name).values()), reference)
+        scenario.name: _judge(history, scenario, list(history.samples(workload, scenario.name).values()), reference)
         for scenario in history.plan.scenarios
     }
     native = verdicts[NATIVE]
@@ -43,36 +43,36 @@ def judge_row(history: History, workload: str) -> dict[str, Verdict]:
 
 
 def reference_of(history: History, workload: str) -> Reference | None:
-    visits = history.visits(workload, NATIVE).values()
-    return Reference(visits) if any(visit.evidence and visit.evidence.outputs for visit in visits) else None
+    samples = history.samples(workload, NATIVE).values()
+    return Reference(samples) if any(sample.loaded and sample.evidence for sample in samples) else None
 
 
 def added_rtt_s(probes: Iterable[RttProbe]) -> float:
     return median(probe.rtt_s - probe.undelayed_rtt_s for probe in probes)
 
 
-def _judge(history: History, scenario: Scenario, visits: list[Visit], reference: Reference | None) -> Verdict:
-    if not visits:
+def _judge(history: History, scenario: Scenario, samples: list[CellSample], reference: Reference | None) -> Verdict:
+    if not samples:
         return Verdict("pending", "the run was interrupted before this cell; finish it with --resume")
-    for visit in visits:
-        if visit.fault:
-            return Verdict(visit.fault.status if scenario.layer else _own_failure(visit), visit.fault.cause)
-    for visit in visits:
-        if cause := next(bypass_causes(history.plan, scenario, visit), None):
+    for sample in samples:
+        if sample.fault:
+            return Verdict(sample.fault.status if scenario.layer else _own_failure(sample), sample.fault.cause)
+    for sample in samples:
+        if cause := next(bypass_causes(history.plan, scenario, sample), None):
             return Verdict("bypassed", cause)
-    for visit in visits:
-        if reference and reference.is_compiled and visit.loaded and not visit.loaded.compiled:
+    for sample in samples:
+        if reference and reference.is_compiled and sample.loaded and not sample.loaded.compiled:
             return Verdict("unsupported", "torch.compile compiled the step natively, but left it eager on this device")
-        if reference and (cause := reference.problem(visit)):
+        if reference and (cause := reference.problem(sample)):
             return Verdict("wrong-output", cause)
     if scenario.link and (cause := _link_problem(scenario.link, history.probes(scenario.name))):
         return Verdict("off-target", cause)
     return OK
 
 
-def _own_failure(visit: Visit) -> Status:
+def _own_failure(sample: CellSample) -> Status:
     """With no product in the way, nothing is the product's to support."""
-    return "timeout" if visit.fault and visit.fault.status == "timeout" else "failed"
+    return "timeout" if sample.fault and sample.fault.status == "timeout" else "failed"
 
 
 def _link_problem(link: Link, probes: list[RttProbe]) -> str | None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from harness.analysis.history import History
 from harness.analysis.intervals import MIN_ROUNDS, round_variance_within
-from harness.analysis.losses import ratio_to_native
 from harness.analysis.proofs import Verdict, judge_row
 from harness.plan.model import NATIVE, Scenario, Workload
 from harness.results.records import Run
@@ -40,14 +39,14 @@ def needs(run: Run) -> list[Need]:
 
 def _need(history: History, workload: Workload) -> Need | None:
     verdicts = judge_row(history, workload.name)
-    rounds = {name: len(history.visits(workload.name, name)) for name in verdicts}
+    rounds = {name: len(history.samples(workload.name, name)) for name in verdicts}
     live = [each for each in history.plan.scenarios if _is_live(verdicts[each.name], rounds[each.name])]
     if not live or live[0].name != NATIVE:
         return None
     fewest = min(rounds[scenario.name] for scenario in live)
     if len(history.plan.scenarios) == 1:
         return Need(workload, live, math.inf, fewest, 0) if fewest < MIN_ROUNDS else None
-    ratios = [ratio_to_native(history, workload.name, scenario.name) for scenario in live[1:]]
+    ratios = [history.ratio_to_native(workload.name, scenario.name) for scenario in live[1:]]
     widest = max((ratio.loss().half_width if ratio else math.inf for ratio in ratios), default=0.0)
     if widest <= history.plan.ci_width:
         return None
@@ -58,8 +57,8 @@ def _need(history: History, workload: Workload) -> Need | None:
 
 def _turn_variance(history: History, workload: str, scenario: str) -> float:
     """Relative, between the turns of one process."""
-    rounds = [visit.turns for visit in history.visits(workload, scenario).values() if len(visit.turns) > 1]
-    means = [np.array([sum(turn.step_ns) / len(turn.step_ns) for turn in turns]) for turns in rounds]
+    rounds = [sample.turns for sample in history.samples(workload, scenario).values() if len(sample.turns) > 1]
+    means = [np.array([turn.mean_step_s for turn in turns]) for turns in rounds]
     return fmean(np.var(each / each.mean(), ddof=1) for each in means) if means else 0.0
 
 

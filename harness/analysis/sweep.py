@@ -7,7 +7,6 @@ from harness.analysis import latency
 from harness.analysis.history import History
 from harness.analysis.intervals import mean_interval
 from harness.analysis.latency import Point
-from harness.analysis.losses import timings
 from harness.analysis.model import Cell, Column, Fit, Prediction
 from harness.plan.model import NATIVE
 
@@ -66,12 +65,12 @@ def _half_width(cell: Cell) -> float:
 
 def _slope_margin(history: History, workload: str, points: dict[str, Point]) -> float | None:
     """From a line fitted in each round."""
-    rounds = {scenario: timings(history, workload, scenario) for scenario in points}
+    rounds = {scenario: history.timings(workload, scenario) for scenario in points}
     slopes = [
         latency.fit_line(
             [Point(point.rtt_ms, rounds[scenario][number].mean_ms) for scenario, point in points.items()]
         ).round_trips
-        for number in history.visits(workload, NATIVE)
+        for number in history.samples(workload, NATIVE)
         if all(number in own for own in rounds.values())
     ]
     return mean_interval(slopes)

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from harness.analysis.averages import with_averages
 from harness.analysis.intervals import Ratio
 from harness.analysis.model import Caution, Cell, Column, Source, Summary, Times
+from harness.importers.readings import Readings
 from harness.plan.model import NATIVE
-from harness.results.foreign.readings import Readings
 
 
 def summarise_readings(found: Readings, path: Path) -> Summary:
@@ -23,7 +23,7 @@ def summarise_readings(found: Readings, path: Path) -> Summary:
             dtype=reading.dtype,
             cause=reading.time if isinstance(reading.time, str) else None,
             times=None if isinstance(reading.time, str) else Times(reading.time),
-            variant=reading.variant,
+            identity={"variant": reading.variant} if reading.variant else {},
         )
         for reading in found.readings
     ]

@@ -27,9 +27,9 @@ def check(
 ) -> None:
     """Gate CI on the losses: exit 0 for pass, 1 for fail and 3 for inconclusive."""
     from harness.analysis.gate import judge
+    from harness.jobs.inputs import load_summary
     from harness.plan.units import parse_fraction
     from harness.report.verdict import render_verdict
-    from harness.sources import load_summary
 
     if not (max_loss or baseline):
         raise UsageError("there is no limit to check; add --max-loss [SCENARIO=]PCT or --baseline RUN")
@@ -45,9 +45,9 @@ def check(
 
 def limits_by_scenario(given: list[str], columns: list["Column"]) -> dict[str, float]:
     """By scenario. One that names no scenario holds for all the others."""
+    from harness.importers.readings import scenario_named
     from harness.plan.files import unknown
     from harness.plan.units import parse_fraction
-    from harness.results.foreign.readings import scenario_named
 
     exact = {column.scenario: column.scenario for column in columns}
     loose = {scenario_named(name).name: each.scenario for each in columns for name in (each.label, each.scenario)}

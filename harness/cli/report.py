@@ -32,8 +32,9 @@ def report(
     force: Annotated[bool, typer.Option("--force", help="Let a CPU's table replace a GPU's in the README.")] = False,
 ) -> None:
     """Print or publish the table of saved runs, or of other tools' results."""
+    from harness.jobs.inputs import load_summary
     from harness.report.formats import FORMATS, renderer, unshown_warnings
-    from harness.sources import load_summary
+    from harness.report.readme import ReadmeUpdate
 
     if not readme and (section is not None or check or force):
         raise UsageError("--section, --check and --force apply to a README; add --readme FILE")
@@ -44,7 +45,12 @@ def report(
     name = output_format or (suffix if suffix in FORMATS else "md")
     render, summary = renderer(name), load_summary(sources)
     if readme:
-        return _update_readme(summary, readme, section, plots, check, force)
+        update = ReadmeUpdate(summary, readme, section, plots)
+        changed = ", ".join(map(str, update.stale_files() if check else update.write(force)))
+        if check and changed:
+            raise HarnessError(f"stale: {changed}; run the same command without --check")
+        print(f"Wrote {changed}" if changed else f"{readme} is up to date", file=sys.stderr)
+        return
     if output:
         _write(summary, output, render(summary))
     else:
@@ -53,19 +59,6 @@ def report(
         _write_plots(summary, plots)
     for warning in unshown_warnings(summary, name):
         print(f"Warning: {warning}", file=sys.stderr)
-    return None
-
-
-def _update_readme(
-    summary: "Summary", readme: Path, section: str | None, plots: Path | None, check: bool, force: bool
-) -> None:
-    from harness.report.readme import ReadmeUpdate
-
-    update = ReadmeUpdate(summary, readme, section, plots)
-    changed = ", ".join(map(str, update.stale_files() if check else update.write(force)))
-    if check and changed:
-        raise HarnessError(f"stale: {changed}; run the same command without --check")
-    print(f"Wrote {changed}" if changed else f"{readme} is up to date", file=sys.stderr)
 
 
 def _write(summary: "Summary", output: Path, content: str) -> None:

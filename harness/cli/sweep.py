@@ -1,34 +1,20 @@
-import inspect
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
+from harness.cli import flags
 from harness.cli.compare import compare
-from harness.cli.flags import text
-from harness.cli.measuring import measure_and_print
+from harness.plan.options import Options
 
 _DEFAULT_RTTS = "0,0.6ms,2ms,10ms"
 
 
+@flags.with_options(Options.__struct_fields__)
 def sweep(
-    context: typer.Context,
-    rtt: Annotated[str | None, text("A,B", f"The RTTs to add. Default: {_DEFAULT_RTTS}.")] = None,
-    max_loss: Annotated[str | None, text("PCT", "The loss that you can accept. Default: 10%.")] = None,
-    **flags_of_compare: Any,
+    run_dir: flags.RunDir = None, resume: flags.Resume = False, output_format: flags.Format = "md", **given: Any
 ) -> None:
     """Fit step time against RTT, and say how far away the GPU may be.
 
     --vgpu may list several products. --scenarios adds columns that the fit leaves out and then predicts.
     """
-    resuming = context.params["resume"]
-    measure_and_print(context.params | {"rtt": _DEFAULT_RTTS if rtt is None and not resuming else rtt})
-
-
-# Typer reads flags from the signature.
-vars(sweep)["__signature__"] = inspect.Signature(
-    [
-        *list(inspect.signature(sweep).parameters.values())[:-1],
-        *list(inspect.signature(compare).parameters.values())[1:],
-    ]
-)
-sweep.__annotations__ |= compare.__annotations__
+    if given["rtt"] is None and not resume:
+        given["rtt"] = _DEFAULT_RTTS
+    compare(run_dir, resume, output_format, **given)

@@ -8,10 +8,10 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from harness.channel import Channel
 from harness.errors import HarnessError
-from harness.protocol import Batch, Request, Response, answer_to
 from harness.results.records import Fault
+from harness.rpc.channel import Channel
+from harness.rpc.requests import Batch, Request, Response, answer_to
 
 T = TypeVar("T")
 
@@ -33,11 +33,8 @@ class AgentConnection:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
-    def ask_all(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
-        return self.send(requests)()
-
-    def ask_in_order(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
-        return self.send(requests, in_order=True)()
+    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+        return self.send(requests, in_order)()
 
     def send(self, requests: Sequence[Request[T]], in_order: bool = False) -> Callable[[], list[T | Fault]]:
         """Gives the function that waits for the answers."""

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from harness.channel import Channel
 from harness.errors import UsageError
 from harness.hosts.connection import ANSWERS, AgentConnection
-from harness.interpreter import python_module
+from harness.rpc.channel import Channel
+from harness.rpc.child import python_module
 
 
 @contextmanager

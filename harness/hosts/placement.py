@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from harness import protocol
 from harness.errors import UsageError
-from harness.hosts.capabilities import AgentCapabilities, PodCapabilities
+from harness.hosts.capabilities import AgentCapabilities
 from harness.hosts.connection import AgentConnection
+from harness.hosts.kubernetes.pod_agent import PodCapabilities
 from harness.hosts.local import local_agent
 from harness.hosts.two_hosts import TwoHosts
 from harness.plan.config import Config, read_config
 from harness.plan.hosts import Host, SshSettings, parse_hosts
+from harness.plan.model import Scenario
 from harness.plan.options import Options
-from harness.plan.resolve import resolve_scenarios
-from harness.protocol import Agent, Crossing, ask, require
 from harness.results.records import Fault, Hosts, Machine, Run
+from harness.rpc import requests as rpc
+from harness.rpc.requests import Agent, HostAddresses, ask, require
 
 # Native and the worker must run the same model code.
 _SHARED_LIBRARIES = ("torch", "transformers", "torch_geometric")
@@ -31,20 +32,20 @@ class Placement(NamedTuple):
 
 
 @contextmanager
-def open_hosts(options: Options, saved: Run | None = None) -> Iterator[Placement]:
+def open_hosts(options: Options, scenarios: tuple[Scenario, ...], saved: Run | None = None) -> Iterator[Placement]:
     client, server = parse_hosts(options)
     config = read_config(options.config)
     hosts = Hosts(client=options.client_host, server=options.server_host)
     with ExitStack() as stack:
         agent: Agent
         if client and client.kind == "k8s":
-            agent, hosts.node = _in_pods(client.name, options, config, saved, stack)
+            agent, hosts.node = _in_pods(client.name, options, scenarios, config, saved, stack)
         else:
             agent = workers = _over_ssh(client, config, stack)[0] if client else stack.enter_context(local_agent())
         if server:
             servers, hostname = _over_ssh(server, config, stack)
-            agent = TwoHosts(workers, servers, _find_crossing(workers, servers, server, hostname, config))
-            hosts.client_machine = require(workers, protocol.Survey())
+            agent = TwoHosts(workers, servers, _find_addresses(workers, servers, server, hostname, config))
+            hosts.client_machine = require(workers, rpc.Survey())
         capabilities = PodCapabilities(agent) if options.in_pods else AgentCapabilities(agent)
         if hosts.client_machine:
             _require_same_libraries(hosts.client_machine, capabilities.machine)
@@ -52,7 +53,12 @@ def open_hosts(options: Options, saved: Run | None = None) -> Iterator[Placement
 
 
 def _in_pods(
-    namespace: str, options: Options, config: Config, saved: Run | None, stack: ExitStack
+    namespace: str,
+    options: Options,
+    scenarios: tuple[Scenario, ...],
+    config: Config,
+    saved: Run | None,
+    stack: ExitStack,
 ) -> tuple[Agent, str | None]:
     """Also gives their node, which a run that is resumed keeps."""
     if not config.kubernetes.image:
@@ -64,7 +70,6 @@ def _in_pods(
     from harness.hosts.kubernetes.manifest import Manifests
     from harness.hosts.kubernetes.pods import open_pods
 
-    scenarios = resolve_scenarios(options)
     manifests = Manifests(config.kubernetes, scenarios, options.device != "cpu", options.interface is not None)
     node = saved.header.hosts.node if saved and saved.header.hosts else None
     proven = {name for measured in saved.rounds for name in measured.startups} if saved else set()
@@ -85,18 +90,18 @@ def _settings(host: Host, config: Config) -> SshSettings:
     return config.ssh.get(host.name) or config.ssh.get(host.bare_name) or SshSettings()
 
 
-def _find_crossing(client: Agent, server: Agent, host: Host, hostname: str, config: Config) -> Crossing:
+def _find_addresses(client: Agent, server: Agent, host: Host, hostname: str, config: Config) -> HostAddresses:
     password, chosen = secrets.token_hex(16), _settings(host, config).address
-    door = require(server, protocol.ExpectKnock(password))
+    listener = require(server, rpc.ListenOnce(password))
     # Where only a jump host knows the name, the address that SSH arrived at may still work.
-    addresses = [chosen] if chosen else list(dict.fromkeys(filter(None, (hostname, door.ssh_address))))
-    crossing = ask(client, protocol.Knock(addresses, door.port, password))
-    if isinstance(crossing, Fault):
+    addresses = [chosen] if chosen else list(dict.fromkeys(filter(None, (hostname, listener.ssh_address))))
+    found = ask(client, rpc.ConnectOnce(addresses, listener.port, password))
+    if isinstance(found, Fault):
         raise UsageError(
-            f"the workers cannot reach {host.name} ({crossing.cause}); let TCP through from their host to its "
+            f"the workers cannot reach {host.name} ({found.cause}); let TCP through from their host to its "
             f'ephemeral ports, or set `address` under [ssh."{host.name}"] in harness.toml'
         )
-    return crossing
+    return found
 
 
 def _require_same_libraries(client: Machine, server: Machine) -> None:

@@ -13,11 +13,11 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any, cast
 
-from harness.channel import GREETING, Channel
 from harness.errors import UsageError
 from harness.hosts import identity
 from harness.hosts.connection import ANSWERS, AgentConnection
-from harness.redaction import redact, secrets_in
+from harness.plan.redaction import redact, secrets_in
+from harness.rpc.channel import GREETING, Channel
 
 SILENCE_S = 30.0
 # Where the command that mends a missing harness puts it.

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from harness.protocol import Request
 from harness.results.records import Fault
+from harness.rpc.requests import Request
 
 T = TypeVar("T")
 
@@ -13,11 +13,10 @@ T = TypeVar("T")
 def in_stretches(
     requests: Sequence[Request[T]], destination: Callable[[Any], object], ask: Callable[[list[Any]], list[T | Fault]]
 ) -> list[T | Fault]:
-    """Asks in order, with one exchange for neighbours that have one destination. It ends with the first fault."""
+    """One exchange for each run of requests with one destination. It ends with the first that has a fault."""
     answers: list[T | Fault] = []
     for _, stretch in itertools.groupby(requests, destination):
-        for answer in ask(list(stretch)):
-            answers.append(answer)
-            if isinstance(answer, Fault):
-                return answers
+        answers += ask(list(stretch))
+        if any(isinstance(answer, Fault) for answer in answers):
+            break
     return answers

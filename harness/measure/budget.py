@@ -21,13 +21,19 @@ _SPARE = 1.08
 
 @dataclass
 class RowCost:
-    """What a row took, without what is done only once a run."""
+    """What a row took in its latest round."""
 
     # Cells that took short turns, whose number the budget sets.
     cells: int = 0
     turns: int = 0
     turns_s: float = 0.0
-    other_s: float = 0.0
+    # All that it took, and the parts that were done only once.
+    whole_s: list[float] = field(default_factory=list)
+    once_s: list[float] = field(default_factory=list)
+
+    @property
+    def other_s(self) -> float:
+        return sum(self.whole_s) - sum(self.once_s) - self.turns_s
 
     @property
     def turn_s(self) -> float:

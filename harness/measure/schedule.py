@@ -2,26 +2,20 @@
 
 import random
 from collections.abc import Callable
-from typing import Protocol
 
-from harness import protocol
+from msgspec.structs import replace
+
 from harness.analysis.history import History
 from harness.analysis.stopping import Need, needs
 from harness.measure.budget import Budget, RowCost
-from harness.measure.crew import Crew, Stopwatch
-from harness.measure.sitting import Agenda, Sitting
-from harness.plan.model import Plan, Scenario, Workload
-from harness.protocol import Agent, require
-from harness.results.records import Round, Run, Visit
-
-
-class Recorder(Protocol):
-    def save_round(self, measured: Round) -> None: ...
-
-    def append_log(self, scenario: str, text: str) -> None: ...
-
-    def keep_file(self, scenario: str, name: str, text: str) -> None: ...
-
+from harness.measure.methods import method_named
+from harness.measure.pool import Stopwatch, WorkerPool
+from harness.measure.sampler import RowSampler, RowTask
+from harness.plan.model import Scenario
+from harness.results.records import CellSample, Round, Run
+from harness.results.store import RunWriter
+from harness.rpc import requests as rpc
+from harness.rpc.requests import Agent, require
 
 # Called with the round's number, what is being measured and the seconds left at most.
 Progress = Callable[[int, str, float], None]
@@ -30,11 +24,11 @@ Progress = Callable[[int, str, float], None]
 class Schedule:
     """Adds rounds to a run, which may be one that was interrupted."""
 
-    def __init__(self, run: Run, agent: Agent, recorder: Recorder, stopwatch: Stopwatch, progress: Progress) -> None:
+    def __init__(self, run: Run, agent: Agent, writer: RunWriter, stopwatch: Stopwatch, progress: Progress) -> None:
         self._run = run
         self._plan = run.header.plan
         self._agent = agent
-        self._recorder = recorder
+        self._writer = writer
         self._stopwatch = stopwatch
         self._progress = progress
         self._generator = random.Random(f"{run.header.started} {len(run.rounds)}")
@@ -53,81 +47,79 @@ class Schedule:
 
     def _measure_round(self, rows: list[Need], shares: dict[str, float]) -> None:
         history = History(self._run)
-        measured = Round(len(self._run.rounds) + 1, idle_card=require(self._agent, protocol.ReadIdleCard()))
+        measured = Round(len(self._run.rounds) + 1, idle_card=require(self._agent, rpc.ReadIdleCard()))
+        require(self._agent, rpc.BeginRound())
         measured.planned = {need.workload.name: [scenario.name for scenario in need.scenarios] for need in rows}
-        crew = Crew(self._agent, measured, self._open_links, self._stopwatch)
+        pool = WorkerPool(self._agent, measured, self._open_links, self._stopwatch)
+        tasks = [
+            RowTask(
+                row, shares[row.name], not history.has_whole_row(row.name), RowCost(), self._generator, self._run.header
+            )
+            for row, *_ in rows
+        ]
         scenarios = [each for each in self._plan.scenarios if any(each in need.scenarios for need in rows)]
         self._report(measured, "starting")
-        costs = {need.workload.name: RowCost() for need in rows}
-        for group in _groups(self._plan, scenarios, measured.number):
-            crew.prepare_links(group)
-            for need in rows:
+        for group in _groups(scenarios, measured.number):
+            pool.prepare_links(group)
+            for need, task in zip(rows, tasks, strict=True):
                 if present := [scenario for scenario in group if scenario in need.scenarios]:
                     self._report(measured, need.workload.name)
-                    agenda = _agenda(history, measured, need.workload, present, shares[need.workload.name])
-                    self._save(measured, self._visit(crew, need.workload, present, agenda, costs[need.workload.name]))
-            crew.stop(scenario.name for scenario in group)
+                    self._save(measured, self._sample_within_memory(pool, task, present))
+            pool.stop(scenario.name for scenario in group)
             for scenario in group:
-                self._recorder.append_log(scenario.name, require(self._agent, protocol.ReadLog(scenario.name)))
-        self._budget.startup_s = crew.startup_s
-        self._budget.rows |= costs
+                self._writer.append_log(scenario.name, require(self._agent, rpc.ReadLog(scenario.name)))
+        self._budget.startup_s = sum(pool.startups_s)
+        self._budget.rows |= {task.workload.name: task.cost for task in tasks}
 
-    def _visit(
-        self, crew: Crew, workload: Workload, scenarios: list[Scenario], agenda: Agenda, cost: RowCost
-    ) -> list[Visit]:
-        def sit(together: list[Scenario]) -> list[Visit]:
-            sitting = Sitting(crew, workload, together, agenda, cost)
-            sitting.run(self._generator)
-            return list(sitting.visits.values())
-
-        earlier = (visit for measured in self._run.rounds for visit in measured.visits)
-        if not any(visit.crowded and visit.workload == workload.name for visit in earlier) or len(scenarios) == 1:
-            visits = sit(scenarios)
-            starved = {visit.scenario for visit in visits if visit.fault and visit.fault.out_of_memory}
+    def _sample_within_memory(self, pool: WorkerPool, task: RowTask, scenarios: list[Scenario]) -> list[CellSample]:
+        """A model that runs out of memory beside the other scenarios' copies is loaded by one at a time."""
+        earlier = (sample for measured in self._run.rounds for sample in measured.samples)
+        if (
+            not any(sample.crowded and sample.workload == task.workload.name for sample in earlier)
+            or len(scenarios) == 1
+        ):
+            samples = self._sample(pool, task, scenarios)
+            starved = {sample.scenario for sample in samples if sample.fault and sample.fault.out_of_memory}
             if not starved or len(scenarios) == 1:
-                return visits
+                return samples
         else:
             starved = {scenario.name for scenario in scenarios}
-        visits = [visit for scenario in self._generator.sample(scenarios, len(scenarios)) for visit in sit([scenario])]
+        samples = [self._sample(pool, task, [each])[0] for each in self._generator.sample(scenarios, len(scenarios))]
         # If it runs out of memory alone too, sharing was not the cause.
-        crowded = any(visit.scenario in starved and not visit.fault for visit in visits)
-        for visit in visits:
-            visit.crowded = crowded
-        return visits
+        crowded = any(sample.scenario in starved and not sample.fault for sample in samples)
+        return [replace(sample, crowded=crowded) for sample in samples]
 
-    def _save(self, measured: Round, visits: list[Visit]) -> None:
-        for visit in visits:
-            heading = f"=== round {measured.number}, {visit.workload}\n"
-            fault = f"{visit.fault.status}: {visit.fault.cause}\n" if visit.fault else ""
-            log = require(self._agent, protocol.ReadLog(visit.scenario))
-            self._recorder.append_log(visit.scenario, heading + log + fault)
-            for number, turn in enumerate(visit.turns, 1):
+    def _sample(self, pool: WorkerPool, task: RowTask, scenarios: list[Scenario]) -> list[CellSample]:
+        name = task.workload.method_under(scenarios[0])
+        method, row = method_named(name), RowSampler(task, pool, scenarios, name)
+        names = tuple(workload.name for workload in self._plan.workloads)
+        for worker, fault in pool.start(list(row.samples), method.worker_module, names).items():
+            row.samples[worker].fault = fault
+        with self._stopwatch.adding_to(task.cost.whole_s):
+            method.measure(row)
+        return list(row.samples.values())
+
+    def _save(self, measured: Round, samples: list[CellSample]) -> None:
+        for sample in samples:
+            heading = f"=== round {measured.number}, {sample.workload}\n"
+            fault = f"{sample.fault.status}: {sample.fault.cause}\n" if sample.fault else ""
+            log = require(self._agent, rpc.ReadLog(sample.scenario))
+            self._writer.append_log(sample.scenario, heading + log + fault)
+            for number, turn in enumerate(sample.turns, 1):
                 while turn.files:
                     name, text = turn.files.popitem()
-                    self._recorder.keep_file(visit.scenario, f"round{measured.number}-turn{number}-{name}", text)
-        if not measured.visits:
+                    self._writer.keep_file(sample.scenario, f"round{measured.number}-turn{number}-{name}", text)
+        if not measured.samples:
             self._run.rounds.append(measured)
-        measured.visits += visits
+        measured.samples += samples
         measured.elapsed_s = self._stopwatch.elapsed_s()
-        self._recorder.save_round(measured)
+        self._writer.save_round(measured)
 
     def _report(self, measured: Round, activity: str) -> None:
         self._progress(measured.number, activity, max(self._plan.time_budget_s - self._stopwatch.elapsed_s(), 0.0))
 
 
-def _groups(plan: Plan, scenarios: list[Scenario], round_number: int) -> list[list[Scenario]]:
+def _groups(scenarios: list[Scenario], round_number: int) -> list[list[Scenario]]:
     """Scenarios that are up together. One that runs alone follows native in odd rounds and leads in even ones."""
-    shared = [scenario for scenario in scenarios if not plan.runs_alone(scenario)]
-    groups = [shared, *([scenario] for scenario in scenarios if plan.runs_alone(scenario))]
+    groups = [[each for each in scenarios if not each.runs_alone], *([each] for each in scenarios if each.runs_alone)]
     return [group for group in (groups if round_number % 2 else groups[::-1]) if group]
-
-
-def _agenda(history: History, measured: Round, workload: Workload, scenarios: list[Scenario], share_s: float) -> Agenda:
-    names = {scenario.name for scenario in scenarios}
-    latest = {visit.scenario: visit for visit in measured.visits}
-    return Agenda(
-        share_s=share_s,
-        first_visits=set() if history.has_whole_row(workload.name) else names,
-        # After a fault the worker is a new one.
-        untested_workers={name for name in names if name not in latest or latest[name].fault},
-    )

@@ -6,7 +6,7 @@ from harness.plan.model import DType
 
 
 class Entry(NamedTuple):
-    # In harness.worker.workloads. Its function has the workload's name, in lower case and with _ for -.
+    # In harness.workloads. Its function has the workload's name, in lower case and with _ for -.
     module: str
     gpu_dtype: DType
     description: str
@@ -14,6 +14,10 @@ class Entry(NamedTuple):
     needs: tuple[str, str] | None = None
     uses_loadgen: bool = False
     trains: bool = False
+
+    @property
+    def loadgen_caption(self) -> str:
+        return f"{self.description}: p90 latency, with random weights. This is not an MLPerf result."
 
 
 # In the order of NexusGPU/benchmark's table.

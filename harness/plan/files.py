@@ -1,6 +1,7 @@
 """Finds and reads the files that describe a run."""
 
 import difflib
+import io
 import os
 import stat
 from collections.abc import Iterable
@@ -43,21 +44,28 @@ def unknown(kind: str, name: str, known: Iterable[str], alternative: str | None 
     return UsageError(f"unknown {kind} {name!r}{guess}; use one of {choices}")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, max_bytes: int = MAX_FILE_BYTES, fix: str = "check the path") -> bytes:
     try:
         status = path.stat()
-        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
-            raise UsageError(f"{path} is not a plain file of at most {MAX_FILE_BYTES >> 20} MiB; check the path")
+        if not stat.S_ISREG(status.st_mode):
+            raise UsageError(f"{path} is not a plain file; {fix}")
+        if status.st_size > max_bytes:
+            raise UsageError(f"{path} is over the limit of {max_bytes >> 20} MiB; {fix}")
         return path.read_bytes()
     except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}; check the path") from error
+        raise UsageError(f"cannot read {path}: {error.strerror}; {fix}") from error
+
+
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, fix: str = "check the path") -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, max_bytes, fix)), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8, and a workbook as CSV UTF-8") from error
 
 
 def read_toml(path: Path, schema: type[T]) -> T:
     try:
-        return msgspec.toml.decode(read_bytes(path).decode("utf-8-sig"), type=schema)
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+        return msgspec.toml.decode(read_text(path), type=schema)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {error}; correct that key") from error
     except msgspec.DecodeError as error:

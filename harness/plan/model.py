@@ -13,6 +13,9 @@ GradMode = Literal["inference_mode", "no_grad"]
 Size = Literal["full", "small"]
 DType = Literal["fp32", "fp16", "bf16"]
 Shaper = Literal["netem", "tun", "relay"]
+Statistic = Literal["mean", "p90", "p99"]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Amount = Annotated[float, Meta(ge=0, le=1e19)]
 
 
 class Frozen(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -20,8 +23,8 @@ class Frozen(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 
 class Link(Frozen, frozen=True):
-    rtt_s: float = 0.0
-    jitter_s: float = 0.0
+    rtt_s: Amount = 0.0
+    jitter_s: Amount = 0.0
     bits_per_s: float | None = None
     packet_loss: float = 0.0
 
@@ -110,7 +113,6 @@ class Layer(Frozen, frozen=True):
     vars: dict[str, str]
     # The mode's, with vars filled in and with what follows from its other keys.
     proof: Proof
-    burst_s: float
     # Its worker reaches a server over TCP.
     has_port: bool
     limits: str | None = None
@@ -124,6 +126,10 @@ class Scenario(Frozen, frozen=True):
     link: Link | None = None
     # One of a sweep's generated points.
     swept: bool = False
+    # No other scenario's processes are up beside its own.
+    runs_alone: bool = False
+    # How long its product needs load before it can be timed, if it limits compute.
+    warm_up_s: Amount | None = None
 
     @property
     def mode(self) -> Mode:
@@ -163,32 +169,37 @@ class Workload(Frozen, frozen=True):
     dtype: DType | None
     # None for one from the catalogue.
     source: UserFunction | HubModel | Command | None = None
-    metric: Literal["step_time", "query_latency", "wall_time", "reported_time"] = "step_time"
-    statistic: Literal["mean", "p90"] = "mean"
+    # The figure that its row shows.
+    metric: str = "step_time"
+    statistic: Statistic = "mean"
     trains: bool = False
+    # None for a step that any method can time.
+    method: str | None = None
+    # A row with a caption has a table of its own, and no average takes it.
+    caption: str | None = None
+    # What its name leaves open, and two cells must share to be the same work.
+    identity: dict[str, str] = {}
+
+    def method_under(self, scenario: Scenario) -> str:
+        """The name of a file in measure/methods."""
+        return self.method or ("interleaved" if scenario.warm_up_s is None else "sustained")
 
 
 class Plan(Frozen, frozen=True):
     scenarios: tuple[Scenario, ...]
-    workloads: tuple[Workload, ...]
+    workloads: Annotated[tuple[Workload, ...], Meta(min_length=1)]
     device: str
     size: Size
     grad_mode: GradMode
     # None where no scenario has a server with a port.
     network: Network | None
-    ci_width: float
-    time_budget_s: float
-    timeout_s: float
+    ci_width: Amount
+    time_budget_s: Amount
+    timeout_s: Amount
     seed: int
     # Of a sweep, as a fraction.
-    max_loss: float | None = None
-    in_pods: bool = False
+    max_loss: Amount | None = None
 
-    @property
-    def runs_a_command(self) -> bool:
-        return isinstance(self.workloads[0].source, Command)
-
-    def runs_alone(self, scenario: Scenario) -> bool:
-        # An interface has one delay at a time.
-        shapes_interface = bool(scenario.link and self.network and self.network.interface)
-        return scenario.mode.exclusive or shapes_interface or self.in_pods
+    def __post_init__(self) -> None:
+        if not self.scenarios or self.scenarios[0].name != NATIVE:
+            raise ValueError("the first scenario is not native")

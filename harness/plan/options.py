@@ -1,29 +1,40 @@
+"""The options of a run. The command line's flags and the Python API's arguments are both made from these."""
+
+from typing import Annotated, NamedTuple
+
 from msgspec import Struct
+
+Text = str | None
+
+
+class Help(NamedTuple):
+    metavar: str
+    text: str
 
 
 class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What the user asked for, as text. None stands for the default."""
 
-    scenarios: str | None = None
-    models: str | None = None
-    vgpu: str | None = None
-    device: str | None = None
-    size: str | None = None
-    dtype: str | None = None
-    shaper: str | None = None
-    ci_width: str | None = None
-    time_budget: str | None = None
-    timeout: str | None = None
-    command: str | None = None
-    pattern: str | None = None
-    server: str | None = None
-    interface: str | None = None
-    client_host: str | None = None
-    server_host: str | None = None
-    rtt: str | None = None
-    max_loss: str | None = None
-    config: str | None = None
-    set: tuple[str, ...] | None = None
+    scenarios: Annotated[Text, Help("A,B", "Names, TOML files or product:scenario. Default: same-az,cross-az.")] = None
+    models: Annotated[Text, Help("A,B", "Names, groups, hf:NAME or file.py:fn. Default: the suite's eleven.")] = None
+    vgpu: Annotated[Text, Help("NAME|FILE.toml", "The product to measure. Default: builtin.")] = None
+    device: Annotated[Text, Help("auto|cuda|cuda:N|cpu", "Default: the first GPU; the CPU only without one.")] = None
+    size: Annotated[Text, Help("auto|full|small", "Default: full on a GPU, small on a CPU.")] = None
+    dtype: Annotated[Text, Help("auto|fp32|fp16|bf16", "Default: each model's own; fp32 on a CPU.")] = None
+    shaper: Annotated[Text, Help("auto|netem|tun|relay", "Default: the first that works.")] = None
+    ci_width: Annotated[Text, Help("PCT", "Stop at this half-width of the time ratio. Default: 2%.")] = None
+    time_budget: Annotated[Text, Help("TIME", "For the whole run. Default: 5m on a GPU, 90s on a CPU.")] = None
+    timeout: Annotated[Text, Help("TIME", "For one start-up, or one cell in one round. Default: 10m.")] = None
+    command: Annotated[Text, Help("'PROGRAM'", "Time this shell command whole, in place of models.")] = None
+    pattern: Annotated[Text, Help("REGEX", "Take the time from the command's output: one group, the number.")] = None
+    server: Annotated[Text, Help("HOST:PORT", "Use a server that already runs, through the relay.")] = None
+    interface: Annotated[Text, Help("NAME", "Put netem on this interface, for the product's port alone.")] = None
+    client_host: Annotated[Text, Help("ssh://HOST|k8s://NAMESPACE", "Run the workers there. Default: here.")] = None
+    server_host: Annotated[Text, Help("ssh://HOST", "Run native and the servers there, over a real link.")] = None
+    rtt: Annotated[Text, Help("A,B", "The RTTs to add. Default: 0,0.6ms,2ms,10ms.")] = None
+    max_loss: Annotated[Text, Help("PCT", "The loss that you can accept. Default: 10%.")] = None
+    config: Annotated[Text, Help("FILE", "Products' and hosts' settings. Default: harness.toml, if it exists.")] = None
+    set: Annotated[tuple[str, ...] | None, Help("PRODUCT.NAME=VALUE", "One product setting; may be repeated.")] = None
 
     @property
     def runs_here(self) -> bool:

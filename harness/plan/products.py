@@ -12,8 +12,8 @@ from harness.plan.config import ProductVars
 from harness.plan.files import SHIPPED, find_toml, read_toml, unknown
 from harness.plan.model import Frozen, Layer, Mode, ModeName, Proof
 from harness.plan.pods import in_a_pod, outside_pods
-from harness.plan.units import parse_bytes, parse_seconds
-from harness.preload import preloads_in
+from harness.plan.preload import preloads_in
+from harness.plan.units import parse_bytes
 
 PRODUCTS = SHIPPED / "products"
 
@@ -72,10 +72,9 @@ class Product:
             product=self.name,
             description=self.description,
             mode_name=mode_name,
-            mode=mode,
+            mode=replace(mode, burst=self._fill_vars(mode.burst)),
             vars=self._vars,
             proof=self._proof(mode, has_port, where),
-            burst_s=parse_seconds(self._fill_vars(mode.burst), f"{where}: burst", "2s"),
             has_port=has_port,
             limits=self._fill_vars(limits) if limits else None,
         )

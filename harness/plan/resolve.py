@@ -4,6 +4,8 @@ import difflib
 import re
 from typing import Protocol, TypeVar, get_args
 
+from msgspec.structs import replace
+
 from harness.errors import UsageError
 from harness.plan.config import parse_assignment, product_vars
 from harness.plan.files import shipped_names, unknown
@@ -36,8 +38,7 @@ class Capabilities(Protocol):
     def workload_problem(self, workload: Workload) -> str | None: ...
 
 
-def resolve(options: Options, machine: Capabilities) -> Plan:
-    scenarios = resolve_scenarios(options)
+def resolve(options: Options, scenarios: tuple[Scenario, ...], machine: Capabilities) -> Plan:
     device = resolve_device(options.device, machine)
     on_gpu = device != "cpu"
     plan = Plan(
@@ -59,7 +60,6 @@ def resolve(options: Options, machine: Capabilities) -> Plan:
             options.server_host is not None,
         ),
         seed=SEED,
-        in_pods=options.in_pods,
     )
     if plan.timeout_s == 0:
         raise UsageError("--timeout of zero would end every cell at once; use a time such as '10m'")
@@ -100,7 +100,15 @@ def resolve_scenarios(options: Options) -> tuple[Scenario, ...]:
             product, {layer.product for layer in layers} - products.settings.keys(), 1, 0.8
         ):
             raise UsageError(f"the config has [products.{product}] and nothing for {meant[0]}; correct that name")
-    return scenarios
+    return tuple(_with_its_needs(scenario, options) for scenario in scenarios)
+
+
+def _with_its_needs(scenario: Scenario, options: Options) -> Scenario:
+    mode = scenario.mode
+    burst_s = parse_seconds(mode.burst, f"the burst of {scenario.name}", "2s")
+    # An interface has one delay at a time, and two pods often cannot hold a card together.
+    runs_alone = mode.exclusive or options.in_pods or bool(scenario.link and options.interface)
+    return replace(scenario, runs_alone=runs_alone, warm_up_s=burst_s if mode.exclusive else None)
 
 
 def _workloads(options: Options, scenarios: tuple[Scenario, ...], on_gpu: bool) -> tuple[Workload, ...]:

@@ -3,12 +3,14 @@
 import os
 import re
 import shlex
+from typing import Any, cast
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from harness.plan.model import Command, Layer, Plan, Workload
+from harness.plan.model import Command, Plan
 from harness.plan.options import Options
-from harness.redaction import redact, secrets_in, secrets_in_command
+from harness.plan.redaction import redact, secrets_in, secrets_in_command
 
 
 def secrets_of(plan: Plan, assignments: tuple[str, ...] = ()) -> set[str]:
@@ -25,44 +27,24 @@ def secrets_of(plan: Plan, assignments: tuple[str, ...] = ()) -> set[str]:
 
 
 def redact_options(options: Options, secrets: set[str]) -> Options:
-    return replace(
-        options,
-        set=options.set and tuple(redact(assignment, secrets) for assignment in options.set),
-        command=options.command and redact(options.command, secrets),
-    )
+    return cast(Options, _redacted(options, secrets, "set", "command"))
 
 
 def redact_plan(plan: Plan, secrets: set[str]) -> Plan:
-    scenarios = (replace(each, layer=each.layer and _redact_layer(each.layer, secrets)) for each in plan.scenarios)
-    workloads = (_redact_workload(workload, secrets) for workload in plan.workloads)
+    scenarios = (replace(s, layer=s.layer and _redacted(s.layer, secrets, "vars", "mode")) for s in plan.scenarios)
+    workloads = (
+        _redacted(each, secrets, "source", "identity") if isinstance(each.source, Command) else each
+        for each in plan.workloads
+    )
     return replace(plan, scenarios=tuple(scenarios), workloads=tuple(workloads))
 
 
-def _redact_workload(workload: Workload, secrets: set[str]) -> Workload:
-    if not isinstance(workload.source, Command):
-        return workload
-    return replace(workload, source=replace(workload.source, line=redact(workload.source.line, secrets)))
-
-
-def _redact_layer(layer: Layer, secrets: set[str]) -> Layer:
-    def table(values: dict[str, str]) -> dict[str, str]:
-        return {name: redact(value, secrets) for name, value in values.items()}
-
-    def words(command: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(redact(word, secrets) for word in command)
-
-    mode = layer.mode
-    return replace(
-        layer,
-        vars=table(layer.vars),
-        mode=replace(
-            mode,
-            env=table(mode.env),
-            server_env=table(mode.server_env),
-            server=words(mode.server),
-            ready=words(mode.ready),
-            stop=words(mode.stop),
-            prefix=words(mode.prefix),
-            pod=mode.pod and mode.pod.with_tables(table),
-        ),
-    )
+def _redacted(value: Any, secrets: set[str], *fields: str) -> Any:
+    """Every text in it, or in those of its fields."""
+    if isinstance(value, Struct):
+        return replace(value, **{name: _redacted(getattr(value, name), secrets) for name in fields or asdict(value)})
+    if isinstance(value, dict):
+        return {key: _redacted(each, secrets) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_redacted(each, secrets) for each in value)
+    return redact(value, secrets) if isinstance(value, str) else value

@@ -5,8 +5,24 @@ import re
 from harness.errors import UsageError
 
 _QUANTITY = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*(\S+)\s*")
-# casefold() turns the micro sign into a Greek mu.
-_SECONDS = {"us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
+# In lower case. Case folding and NFKC both turn the micro sign into this Greek mu.
+MILLISECONDS = {
+    name: scale
+    for names, scale in {
+        "ns nsec nsecs nanosecond nanoseconds": 1e-6,
+        "us μs usec usecs microsecond microseconds": 1e-3,
+        "ms msec msecs millis millisecond milliseconds": 1.0,
+        "s sec secs second seconds": 1e3,
+        "min mins minute minutes": 6e4,
+        "hr hrs hour hours": 3.6e6,
+    }.items()
+    for name in names.split()
+}
+# For regular expressions.
+UNIT = "|".join(sorted(MILLISECONDS, key=len, reverse=True))
+# Straight after a time, these letters can mean nothing else.
+MILLISECONDS_AFTER_A_TIME = MILLISECONDS | {"m": MILLISECONDS["min"], "h": MILLISECONDS["hour"]}
+_SECONDS = {name: scale / 1e3 for name, scale in MILLISECONDS_AFTER_A_TIME.items()}
 # tc reads "mbps" as bytes and most people read it as bits, so it is not accepted.
 _BITS_PER_SECOND = {
     prefix + unit: scale

@@ -34,14 +34,17 @@ def command_workload(line: str, pattern: str | None, runs_here: bool) -> Workloa
         raise UsageError(f"--pattern is not a regular expression: {error}; correct it") from error
     # On another host it starts where a login does.
     command = Command(line, str(Path.cwd()) if runs_here else ".", pattern)
-    return Workload("command", None, command, "wall_time" if pattern is None else "reported_time")
+    metric = "wall_time" if pattern is None else "reported_time"
+    return Workload("command", None, command, metric, method="command", identity={"command": line})
 
 
 def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
     if entry := CATALOGUE.get(item):
         precision = dtype or (entry.gpu_dtype if on_gpu else "fp32")
         if entry.uses_loadgen:
-            return Workload(item, precision, metric="query_latency", statistic="p90")
+            return Workload(
+                item, precision, None, "query_latency", "p90", method="loadgen", caption=entry.loadgen_caption
+            )
         return Workload(item, precision, trains=entry.trains)
     if item.startswith("hf:"):
         return Workload(item, dtype or ("fp16" if on_gpu else "fp32"), _hub_model(item))
@@ -54,7 +57,8 @@ def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
     source = read_bytes(path)
     _check_function(path, source, function, dtype)
     digest = hashlib.sha256(source).hexdigest()
-    return Workload(f"{path.name}:{function}", dtype, UserFunction(str(path.resolve()), function, digest))
+    own = UserFunction(str(path.resolve()), function, digest)
+    return Workload(f"{path.name}:{function}", dtype, own, identity={"file": digest[:12]})
 
 
 def _hub_model(item: str) -> HubModel:

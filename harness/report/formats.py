@@ -9,29 +9,18 @@ from harness.report.spreadsheet import render_csv
 
 Renderer = Callable[[Summary], str]
 
-_FACTS_OF_A_RUN = (
-    "device",
-    "size",
-    "grad_mode",
-    "machine",
-    "hosts",
-    "started",
-    "command",
-    "rounds",
-    "elapsed_s",
-    "ci_width_pct",
-)
+_FACTS_OF_A_FILE = ("path", "name", "tool", "hardware", "versions", "finished", "dtype")
 
 
 def _render_json(summary: Summary) -> str:
     document = msgspec.to_builtins(summary)
     for cell in document["cells"]:
         del cell["ratio"]
+        cell["variant"] = "; ".join(cell["identity"].values()) or None
     # What all sources agree on also stands at the top, where a single run's facts are looked for.
     first, *others = document["sources"]
-    shared = {
-        name: first[name] if all(each[name] == first[name] for each in others) else None for name in _FACTS_OF_A_RUN
-    }
+    facts = (name for name in first if name not in _FACTS_OF_A_FILE)
+    shared = {name: first[name] if all(each[name] == first[name] for each in others) else None for name in facts}
     return msgspec.json.format(msgspec.json.encode(shared | {"finished": summary.finished} | document)).decode() + "\n"
 
 

@@ -110,7 +110,8 @@ def _name_rows(workloads: list[str], summary: Summary) -> str:
 
 def _what_is_timed(summary: Summary) -> list[str]:
     if summary.sources[0].tool == HARNESS:
-        return [f"{_WHAT_IS_TIMED[name]}, in milliseconds." for name in sorted({cell.metric for cell in summary.cells})]
+        metrics = sorted({cell.metric for cell in summary.cells})
+        return [f"{_WHAT_IS_TIMED.get(name, f'Times are those of {name}')}, in milliseconds." for name in metrics]
     first = summary.cells[0]
     return [f"Times are the {first.statistic} of a step."] if first.metric == "step_time" else []
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from harness.analysis.model import Summary
 from harness.errors import UsageError
+from harness.plan.files import read_bytes
 from harness.report import markdown, notes
 from harness.report.charts import build_charts
 from harness.report.grids import build_tables
@@ -27,7 +28,8 @@ class ReadmeUpdate:
     def __init__(self, summary: Summary, path: Path, section: str | None, plot_folder: Path | None) -> None:
         if not summary.finished:
             raise UsageError("an unfinished run cannot be published; finish it with harness compare --resume")
-        self._summary, self._path, self._old = summary, path, _read(path)
+        self._summary, self._path = summary, path
+        self._old = read_bytes(path, MAX_README_BYTES, "give the README that holds the markers")
         start, end = find_block(self._old, section, path)
         self._old_block = self._old[start:end]
         prefix = file_name("-".join(filter(None, [path.stem.lower(), section])))
@@ -86,11 +88,3 @@ class ReadmeUpdate:
         for path, chart in self._plots.items():
             description = markdown.text(chart.description)
             yield f"![{description}]({quote(os.path.relpath(path, self._path.parent))})\n\n{description}"
-
-
-def _read(path: Path) -> bytes:
-    if not path.is_file():
-        raise UsageError(f"there is no file {path}; give the README that holds the markers")
-    if path.stat().st_size > MAX_README_BYTES:
-        raise UsageError(f"{path} is over the limit of {MAX_README_BYTES >> 20} MiB for a README; check the path")
-    return path.read_bytes()

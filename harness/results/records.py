@@ -1,17 +1,29 @@
 """The run format. Every change must leave saved runs readable: add fields with defaults, or migrate."""
 
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from harness.plan.model import Plan, Shaper
+from harness.plan.model import Amount, Count, Plan, Shaper, Statistic
 from harness.plan.options import Options
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+STEP_TIME = "step_time"
+
+# No sum or ratio of these overflows.
+Value = Annotated[int, Meta(ge=1, le=2**63 - 1)] | Annotated[float, Meta(ge=1e-9, le=1e19)]
+Number = Annotated[int, Meta(ge=1)]
 
 
 class Record(Struct, omit_defaults=True):
     pass
+
+
+class WorkerId(NamedTuple):
+    """A scenario has one link and one server, and a worker for each tenant."""
+
+    scenario: str
+    tenant: int = 1
 
 
 class Card(Record):
@@ -19,8 +31,8 @@ class Card(Record):
 
     name: str
     uuid: str
-    multiprocessors: int
-    memory_bytes: int
+    multiprocessors: Count
+    memory_bytes: Count
 
 
 class Machine(Record):
@@ -48,23 +60,22 @@ class LinkFacts(Record):
     """A link as it was built. No shaper means plain loopback."""
 
     shaper: Shaper | None
-    bits_per_s: float | None
-    congestion_control: str
+    bits_per_s: Value | None
 
 
 class RttProbe(Record):
-    rtt_s: float
-    undelayed_rtt_s: float
-    samples: int
+    rtt_s: Value
+    undelayed_rtt_s: Value
+    samples: Number
     # Since the link was built.
-    dropped_packets: int = 0
+    dropped_packets: Count = 0
     # Of the real link to a server host, without the harness's relays.
-    own_rtt_s: float | None = None
+    own_rtt_s: Value | None = None
 
 
 class Startup(Record):
-    worker_s: float
-    server_s: float | None = None
+    worker_s: Amount
+    server_s: Amount | None = None
     card: Card | None = None
 
 
@@ -73,83 +84,104 @@ class Fingerprint(Record):
 
     shape: tuple[int, ...]
     dtype: str
-    nans: int
-    infinities: int
-    norm: float
-    sketch: tuple[float, ...]
+    nans: Count
+    infinities: Count
+    norm: Annotated[float, Meta(ge=0)]
+    sketch: Annotated[tuple[float, ...], Meta(min_length=17, max_length=17)]
     # Of the infinities, which include the huge constants that models mask with.
-    negative_infinities: int = 0
+    negative_infinities: Count = 0
 
 
 Outputs = list[Fingerprint]
+# One for each of a workload's first steps.
+FirstOutputs = Annotated[list[Outputs], Meta(min_length=3, max_length=3)]
 
 
 class Loaded(Record):
-    load_s: float
-    first_step_s: float
+    load_s: Amount
+    first_step_s: Amount
     # The quickest of the later untimed steps.
-    step_s: float
-    # One for each of the first steps.
-    outputs: list[Outputs]
-    # None for a command, which cannot be watched.
-    given_device: str | None
+    step_s: Value
+    outputs: FirstOutputs
+    given_device: str
     # Where the step's tensors were, and their floating-point types.
     devices: list[str]
     dtypes: list[str]
     compiled: bool = False
-    details: dict[str, str] = {}
+
+
+class Figure(Record):
+    """A named series of values. The defaults describe the times of steps."""
+
+    values: Annotated[list[Value], Meta(min_length=1)]
+    # Unix time on the worker's host. Format 1 did not record it.
+    started_s: Amount | None = None
+    name: str = STEP_TIME
+    unit: Literal["ns", "per_s"] = "ns"
+    statistic: Statistic = "mean"
+    more_is_better: bool = False
+    # The statistic as the program that drove the steps gave it.
+    stated: Value | None = None
 
 
 class Turn(Record):
-    step_ns: list[int]
-    untimed_steps: int = 0
-    # The workload's own figure, where it is not the mean step: LoadGen's p90, or what a command printed.
-    figure_ns: int | None = None
+    """One stretch of timed steps. A whole command is one step."""
+
+    # The first holds the times of the steps.
+    figures: Annotated[list[Figure], Meta(min_length=1)]
+    untimed_steps: Count = 0
     # Files that the turn wrote, by name. The run folder holds them beside the logs, and not here.
     files: dict[str, str] = {}
     # Both count the untimed steps too.
-    sent_bytes: int | None = None
-    received_bytes: int | None = None
+    sent_bytes: Count | None = None
+    received_bytes: Count | None = None
     # Read as the turn ends.
-    sm_clock_mhz: int | None = None
     throttle_reasons: list[str] | None = None
+
+    @property
+    def step_ns(self) -> list[float]:
+        return self.figures[0].values
+
+    @property
+    def mean_step_s(self) -> float:
+        return sum(self.step_ns) / len(self.step_ns) / 1e9
 
 
 class CausalTest(Record):
     """An untimed step while the server's answers were held back."""
 
-    held_s: float
-    step_s: float
+    held_s: Value
+    step_s: Value
 
 
 class Telemetry(Record):
     """The card during an untimed turn. None is unknown."""
 
-    sm_clock_mhz: int | None = None
-    max_sm_clock_mhz: int | None = None
-    memory_clock_mhz: int | None = None
+    sm_clock_mhz: Count | None = None
+    max_sm_clock_mhz: Count | None = None
+    memory_clock_mhz: Count | None = None
     throttle_reasons: list[str] | None = None
-    temperature_c: int | None = None
-    utilisation_pct: float | None = None
-    memory_used_bytes: int | None = None
+    temperature_c: Count | None = None
+    utilisation_pct: Amount | None = None
+    memory_used_bytes: Count | None = None
     energy_per_step_j: float | None = None
     # The mean of that turn, which is long enough for a limiter to show.
-    sustained_step_ms: float | None = None
+    sustained_step_ms: Value | None = None
 
 
 class IdleCard(Record):
     """The card while none of the run's processes is up. None is unknown."""
 
-    processes: int | None = None
-    memory_used_bytes: int | None = None
-    utilisation_pct: float | None = None
+    processes: Count | None = None
+    memory_used_bytes: Count | None = None
+    utilisation_pct: Amount | None = None
 
 
 class DriverView(Record):
     """What the CUDA driver's interface says in the worker, where a layer may be answering."""
 
     device_name: str
-    memory_bytes: int
+    memory_bytes: Count
     attributes: dict[int, int | None]
 
 
@@ -166,53 +198,76 @@ class Evidence(Record):
     details: dict[str, str] = {}
 
 
+class Wait(Record):
+    """A place where a step waits for its device."""
+
+    file: str
+    line: Number
+    operation: str
+    waits_per_step: Amount
+    bytes_per_step: Amount
+
+
 class Fault(Record):
     status: Literal["failed", "timeout", "unsupported", "bypassed"]
     cause: str
     out_of_memory: bool = False
 
 
-class Visit(Record):
-    """One cell in one round."""
+class CellSample(Record):
+    """What one worker measured of one workload in one round."""
 
     workload: str
     scenario: str
+    method: str
+    tenant: Number = 1
     fault: Fault | None = None
+    # None where the method loads no model.
     loaded: Loaded | None = None
     # Native's outputs from a second load, which show how far they differ by themselves.
-    repeated_outputs: list[Outputs] | None = None
+    repeated_outputs: FirstOutputs | None = None
     # Native's outputs after more and more steps, which show whether a step depends on those before it.
     later_outputs: list[Outputs] = []
     turns: list[Turn] = []
     causal_test: CausalTest | None = None
     telemetry: Telemetry | None = None
     evidence: Evidence | None = None
+    # None where no step was traced.
+    waits: list[Wait] | None = None
     # It did not fit on the card beside the other scenarios.
     crowded: bool = False
 
+    @property
+    def step_ns(self) -> list[float]:
+        return [duration for turn in self.turns for duration in turn.step_ns]
+
+    def figures(self, name: str) -> list[Figure]:
+        return [figure for turn in self.turns for figure in turn.figures if figure.name == name]
+
 
 class Round(Record):
-    number: int
+    number: Number
     # Since the run began, less the time lost to faults and interruptions.
-    elapsed_s: float = 0.0
-    # The scenarios of each workload. An interruption leaves some of them without a visit.
+    elapsed_s: Amount = 0.0
+    # The scenarios of each workload. An interruption leaves some of them without a sample.
     planned: dict[str, list[str]] = {}
     idle_card: IdleCard | None = None
     links: dict[str, LinkFacts] = {}
     probes: dict[str, RttProbe] = {}
-    startups: dict[str, Startup] = {}
-    visits: list[Visit] = []
+    # By scenario and tenant.
+    startups: dict[str, dict[int, Startup]] = {}
+    samples: list[CellSample] = []
 
 
 class Header(Record):
-    format_version: int
+    format_version: Number
     started: str
     command: str
     options: Options
     plan: Plan
     machine: Machine
     # Set when the run ends, so that a lost file is noticed.
-    finished_rounds: int | None = None
+    finished_rounds: Count | None = None
     hosts: Hosts | None = None
 
 

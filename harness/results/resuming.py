@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from harness.errors import UsageError
 from harness.plan.options import Options
-from harness.redaction import MASK
+from harness.plan.redaction import MASK
 from harness.results.records import Header, Hosts
 from harness.results.store import HEADER
 
@@ -42,6 +42,6 @@ def _settings(header: Header) -> dict[str, object]:
         "hosts": (hosts.client, hosts.server, hosts.node),
         "cpu": (machine.cpu, client and client.cpu),
         # A pod may be given any of its node's cards, and the report says where that matters.
-        "card": replace(machine.card, uuid="") if machine.card and header.plan.in_pods else machine.card,
+        "card": replace(machine.card, uuid="") if machine.card and header.options.in_pods else machine.card,
         "versions": (machine.versions, client and client.versions),
     }

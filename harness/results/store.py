@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -13,17 +13,21 @@ from typing import TypeVar
 import msgspec
 
 from harness.errors import HarnessError, UsageError
+from harness.plan.files import read_text
+from harness.plan.model import Plan
 from harness.results.atomic import replace_file
-from harness.results.records import FORMAT_VERSION, Header, Round, Run
+from harness.results.migration import Json, upgrade_header, upgrade_round
+from harness.results.records import FORMAT_VERSION, Header, Number, Round, Run
 
 HEADER = "run.json"
 MAX_FILE_BYTES = 512 << 20
+_COPY_AGAIN = "copy it again from the original"
 
 T = TypeVar("T")
 
 
 class _Versioned(msgspec.Struct):
-    format_version: int
+    format_version: Number
 
 
 def log_name(scenario: str) -> str:
@@ -42,9 +46,9 @@ def load_run(folder: Path) -> Run:
     version = _read(folder / HEADER, _Versioned).format_version
     if version > FORMAT_VERSION:
         raise UsageError(f"{folder} has run format {version}, newer than {FORMAT_VERSION}; upgrade the harness")
-    header = _read(folder / HEADER, Header)
+    header = _read(folder / HEADER, Header, upgrade_header if version == 1 else None)
     count = header.finished_rounds or len(list(folder.glob("rounds/[0-9]*.json")))
-    return Run(header, [_read_round(folder, number) for number in range(1, count + 1)])
+    return Run(header, [_read_round(folder, number, header.plan, version) for number in range(1, count + 1)])
 
 
 def is_part_of(results: Path, file: Path) -> bool:
@@ -143,11 +147,18 @@ def _round_path(folder: Path, number: int) -> Path:
     return folder / "rounds" / f"{number:03}.json"
 
 
-def _read_round(folder: Path, number: int) -> Round:
+def _read_round(folder: Path, number: int, plan: Plan, version: int) -> Round:
     path = _round_path(folder, number)
-    measured = _read(path, Round)
+    measured = _read(path, Round, (lambda old: upgrade_round(old, plan)) if version == 1 else None)
     if measured.number != number:
-        raise UsageError(f"{path} holds round {measured.number}; copy it again from the original")
+        raise UsageError(f"{path} holds round {measured.number}; {_COPY_AGAIN}")
+    metrics, scenarios = {each.name: each.metric for each in plan.workloads}, {each.name for each in plan.scenarios}
+    for sample in measured.samples:
+        cell = f"{sample.workload} under {sample.scenario}"
+        if sample.workload not in metrics or sample.scenario not in scenarios:
+            raise UsageError(f"{path} holds {cell}, which is not in the run's plan; {_COPY_AGAIN}")
+        if not (sample.fault or (sample.evidence and sample.figures(metrics[sample.workload]))):
+            raise UsageError(f"{path} has no figure, or no evidence, for {cell}; {_COPY_AGAIN}")
     return measured
 
 
@@ -156,12 +167,12 @@ def _write(path: Path, value: object) -> None:
     replace_file(path, msgspec.json.encode(value) + b"\n")
 
 
-def _read(path: Path, schema: type[T]) -> T:
+def _read(path: Path, schema: type[T], upgrade: Callable[[Json], Json] | None = None) -> T:
+    text = read_text(path, MAX_FILE_BYTES, "copy the whole run folder")
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise UsageError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB; it is not from a run")
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=schema)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}; copy the whole run folder") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise UsageError(f"{path} is cut off or damaged ({error}); copy it again from the original") from error
+        if upgrade:
+            return msgspec.convert(upgrade(msgspec.json.decode(text)), schema, str_keys=True)
+        return msgspec.json.decode(text, type=schema)
+    # The last three come from a file that is not of the format which the migration takes it for.
+    except (msgspec.DecodeError, LookupError, TypeError, AttributeError) as error:
+        raise UsageError(f"{path} is cut off or damaged ({error}); {_COPY_AGAIN}") from error

@@ -2,38 +2,34 @@ import gc
 import importlib
 from typing import TYPE_CHECKING
 
-from harness import protocol
-from harness.plan.model import Command, HubModel
-from harness.serving import serve_parent
+from harness.plan.model import HubModel
+from harness.rpc import requests as rpc
+from harness.rpc.child import serve_parent
 
 if TYPE_CHECKING:
-    from harness.worker.command import CommandRunner
     from harness.worker.runner import Runner
+
+_Requests = rpc.Configure | rpc.CheckDevice | rpc.CheckWorkload | rpc.PassedOn
 
 
 class _Worker:
     """Imports torch late, because a product's modules must come first."""
 
-    _runner: "Runner | CommandRunner"
+    _runner: "Runner"
 
-    def handle(self, request: protocol.WorkerRequest) -> object:
+    def handle(self, request: _Requests) -> object:
         match request:
-            case protocol.CheckDevice(device):
+            case rpc.CheckDevice(device):
                 from harness.worker.devices import check_device
 
                 return check_device(device)
-            case protocol.CheckWorkload(workload):
-                from harness.worker.workloads.hub import fetch
+            case rpc.CheckWorkload(workload):
+                from harness.workloads.hub import fetch
 
                 assert isinstance(workload.source, HubModel)
                 fetch(workload.source)
                 return None
-            case protocol.Configure() if isinstance(request.workloads[0].source, Command):
-                from harness.worker.command import CommandRunner
-
-                self._runner = CommandRunner(request, request.workloads[0].source)
-                return None
-            case protocol.Configure():
+            case rpc.Configure():
                 # Collecting while importing takes a quarter of start-up and frees nothing. Runner switches it back on.
                 gc.disable()
                 for module in request.imports:
@@ -42,16 +38,16 @@ class _Worker:
 
                 self._runner = Runner(request)
                 return self._runner.card
-            case protocol.Load():
+            case rpc.Load():
                 return self._runner.load(request.workload)
-            case protocol.TakeTurn():
+            case rpc.TakeTurn():
                 return self._runner.turn(request)
-            case protocol.GiveEvidence():
+            case rpc.GiveEvidence():
                 return self._runner.evidence()
-            case protocol.Unload():
+            case rpc.Unload():
                 self._runner.unload()
                 return None
 
 
 if __name__ == "__main__":
-    serve_parent(protocol.WorkerRequest, _Worker().handle)
+    serve_parent(_Requests, _Worker().handle)

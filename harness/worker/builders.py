@@ -15,7 +15,7 @@ import torch
 from harness.errors import HarnessError
 from harness.plan.catalogue import CATALOGUE
 from harness.plan.model import HubModel, Size, UserFunction, Workload
-from harness.worker.workloads.parts import Setup, Step
+from harness.workloads.parts import Setup, Step
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -24,7 +24,7 @@ def module_of(workload: Workload) -> ModuleType:
     if isinstance(workload.source, UserFunction):
         return _import_file(Path(workload.source.file), workload.source.file_digest)
     module = "hub" if workload.source else CATALOGUE[workload.name].module
-    return importlib.import_module(f"harness.worker.workloads.{module}")
+    return importlib.import_module(f"harness.workloads.{module}")
 
 
 def builder_of(workload: Workload, device: torch.device, size: Size) -> Callable[[], Step]:

@@ -1,4 +1,4 @@
-"""Times a whole program as one step."""
+"""A worker that times a whole program as one step."""
 
 import os
 import re
@@ -12,45 +12,51 @@ from contextlib import suppress
 import psutil
 
 from harness.errors import HarnessError
-from harness.plan.model import Command, Workload
-from harness.protocol import Configure, TakeTurn
-from harness.results.records import Evidence, Loaded, Turn
+from harness.plan.model import Command
+from harness.results.records import Evidence, Figure, Turn
+from harness.rpc.child import serve_parent
+from harness.rpc.requests import Configure, GiveEvidence, TakeTurn
 from harness.worker.evidence import gather_evidence
 from harness.worker.figure import figure_in
 from harness.worker.libraries import mapped_files
 
 _FIRST_LOOK_S, _LONGEST_PAUSE_S = 0.01, 1.0
 _KEPT_LINES, _MAX_LINE_BYTES = 10_000, 8 << 10
+_Requests = Configure | TakeTurn | GiveEvidence
 
 
-class CommandRunner:
-    def __init__(self, settings: Configure, command: Command) -> None:
-        self._settings = settings
-        self._command = command
+class _CommandRunner:
+    _settings: Configure
+    _command: Command
+
+    def __init__(self) -> None:
         self._details: dict[str, str] = {}
         # Of the busiest process of each run. A shell that has the library says nothing about the program.
         self._mapped: list[set[str]] = []
 
-    def load(self, workload: Workload) -> Loaded:
-        return Loaded(load_s=0, first_step_s=0, step_s=0, outputs=[], given_device=None, devices=[], dtypes=[])
+    def handle(self, request: _Requests) -> Turn | Evidence | None:
+        if isinstance(request, Configure):
+            assert isinstance(request.workloads[0].source, Command)
+            self._settings, self._command = request, request.workloads[0].source
+            return None
+        return self._turn() if isinstance(request, TakeTurn) else self._evidence()
 
-    def turn(self, request: TakeTurn) -> Turn:
+    def _turn(self) -> Turn:
+        started_s = time.time()
         duration_ns, output = self._run()
-        if self._command.pattern is None:
-            return Turn([duration_ns])
-        figure = figure_in(output, re.compile(self._command.pattern, re.MULTILINE))
-        if not figure.has_unit:
-            self._details["unit"] = "assumed"
-        return Turn([duration_ns], figure_ns=figure.nanoseconds)
+        figures = [Figure([duration_ns], started_s, "wall_time")]
+        if self._command.pattern is not None:
+            printed = figure_in(output, re.compile(self._command.pattern, re.MULTILINE))
+            if not printed.has_unit:
+                self._details["unit"] = "assumed"
+            figures.append(Figure([printed.nanoseconds], started_s, "reported_time"))
+        return Turn(figures)
 
-    def evidence(self) -> Evidence:
+    def _evidence(self) -> Evidence:
         # A program too brief to be seen has at least this process's environment.
         evidence = gather_evidence(self._settings, [], self._mapped[-1] if self._mapped else mapped_files(os.getpid()))
         evidence.details = self._details | ({} if self._mapped else {"libraries": "unseen"})
         return evidence
-
-    def unload(self) -> None:
-        self._mapped = []
 
     def _run(self) -> tuple[int, str]:
         lines: deque[str] = deque(maxlen=_KEPT_LINES)
@@ -103,3 +109,7 @@ def _copy_output(shell: "subprocess.Popen[bytes]", lines: deque[str]) -> None:
             lines.append(line.decode(errors="replace"))
     if lines and not lines[-1].endswith("\n"):
         print()  # The agent reads whole lines.
+
+
+if __name__ == "__main__":
+    serve_parent(_Requests, _CommandRunner().handle)

@@ -2,8 +2,8 @@
 
 import ctypes
 
-from harness.protocol import Configure
 from harness.results.records import DriverView, Evidence, Outputs
+from harness.rpc.requests import Configure
 from harness.worker import libraries
 
 

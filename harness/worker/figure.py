@@ -5,10 +5,9 @@ import re
 from typing import NamedTuple
 
 from harness.errors import HarnessError
-from harness.time_units import MILLISECONDS, UNIT
+from harness.plan.units import MILLISECONDS_AFTER_A_TIME as _MILLISECONDS
+from harness.plan.units import UNIT
 
-# Straight after a time, these letters can mean nothing else.
-_MILLISECONDS = MILLISECONDS | {"m": MILLISECONDS["min"], "h": MILLISECONDS["hour"]}
 _CONTEXT_CHARACTERS = 40
 
 
@@ -33,13 +32,13 @@ _LARGE_BEFORE, _SMALL_AFTER = re.compile(rf"[1-9][0-9]*{_LARGE}\Z"), re.compile(
 _JOINED_BEFORE, _JOINED_AFTER = re.compile(r"[0-9][,:']\Z"), re.compile(r"[,:'][0-9]")
 
 
-class Figure(NamedTuple):
+class PrintedTime(NamedTuple):
     nanoseconds: int
     # Without one it is taken as seconds.
     has_unit: bool
 
 
-def figure_in(output: str, pattern: re.Pattern[str]) -> Figure:
+def figure_in(output: str, pattern: re.Pattern[str]) -> PrintedTime:
     """The last match counts, since programs print their result after their progress."""
     matches = [match for match in pattern.finditer(output) if match[1] is not None]
     if not matches:
@@ -62,7 +61,7 @@ def figure_in(output: str, pattern: re.Pattern[str]) -> Figure:
         nanoseconds = math.nan
     if not 1 <= nanoseconds < 2**62:
         raise HarnessError(f"--pattern found {match[1]!r}, which is not a positive time; put its group around one")
-    return Figure(round(nanoseconds), unit is not None)
+    return PrintedTime(round(nanoseconds), unit is not None)
 
 
 def _is_a_part(match: re.Match[str], before: str, after: str) -> bool:

@@ -4,7 +4,7 @@ import os
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from harness.preload import preloads_in
+from harness.plan.preload import preloads_in
 
 
 def mapped_files(pid: int) -> set[str]:

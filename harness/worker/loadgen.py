@@ -10,8 +10,8 @@ from typing import Any
 import mlperf_loadgen as loadgen
 
 from harness.errors import HarnessError
-from harness.results.records import Turn
-from harness.worker.workloads.parts import LOADGEN_SAMPLES
+from harness.results.records import Figure, Turn
+from harness.workloads.parts import LOADGEN_SAMPLES
 
 # LoadGen's default. It needs 64 to call a p90 valid.
 _MIN_QUERIES = 100
@@ -20,8 +20,9 @@ _ENTRY = ":::MLLOG "
 
 
 def single_stream(answer: Callable[..., Any], seconds: float) -> Turn:
-    durations: list[int] = []
+    durations: list[float] = []
     errors: list[Exception] = []
+    started_s = time.time()
 
     def issue(queries: list[Any]) -> None:
         for query in queries:
@@ -44,7 +45,8 @@ def single_stream(answer: Callable[..., Any], seconds: float) -> Turn:
     results = {entry["key"]: entry["value"] for entry in entries}
     if results["result_validity"] != "VALID":
         raise HarnessError(f"LoadGen calls the test invalid: {results.get('result_invalid_reason')}")
-    return Turn(durations, figure_ns=int(results["result_90.00_percentile_latency_ns"]), files=logs)
+    p90_ns = results["result_90.00_percentile_latency_ns"]
+    return Turn([Figure(durations, started_s, "query_latency", statistic="p90", stated=p90_ns)], files=logs)
 
 
 def _run_test(issue: Callable[[list[Any]], None], seconds: float, folder: str) -> None:

@@ -12,9 +12,8 @@ import numpy as np
 import torch
 
 from harness.errors import HarnessError
-from harness.plan.model import Workload
-from harness.protocol import Configure, TakeTurn
-from harness.results.records import Evidence, Loaded, Turn
+from harness.results.records import Evidence, Figure, Loaded, Turn
+from harness.rpc.requests import Configure, RunLoadGen, TakeTurn
 from harness.worker.builders import builder_of, module_of
 from harness.worker.devices import card_of
 from harness.worker.evidence import gather_evidence
@@ -22,13 +21,12 @@ from harness.worker.fingerprint import fingerprint, output_tensors
 from harness.worker.libraries import mapped_files
 from harness.worker.observer import Observer, graphs_compiled
 from harness.worker.switches import apply_settings, read_settings
-from harness.worker.workloads.parts import Step
+from harness.workloads.parts import Step
 
 _CHECKED_STEPS = 3
 
 
 class Runner:
-    _workload: Workload
     _step: Step
     _finish: Step
 
@@ -48,7 +46,8 @@ class Runner:
         gc.enable()
         self._switches, self._default_device = read_settings(), torch.get_default_device()
 
-    def load(self, workload: Workload) -> Loaded:
+    def load(self, name: str) -> Loaded:
+        (workload,) = (each for each in self._settings.workloads if each.name == name)
         build = builder_of(workload, self._device, self._settings.size)
         compiled_before = graphs_compiled()
         began = time.perf_counter()
@@ -59,7 +58,6 @@ class Runner:
         self._read_marker()
         # A step ends when a value has been read back: a layer can cut a synchronise short, but not that.
         self._finish = (lambda: None) if getattr(self._step, "reads_back", False) else self._read_marker
-        self._workload = workload
         load_s = time.perf_counter() - began
 
         observer = Observer()
@@ -83,18 +81,18 @@ class Runner:
             devices=observer.devices,
             dtypes=observer.dtypes,
             compiled=graphs_compiled() > compiled_before,
-            details=getattr(self._step, "details", {}),
         )
 
     def turn(self, request: TakeTurn) -> Turn:
         with self._grad_mode(), _pinned(self._settings.timing_core):
             untimed = self._time_steps(request.warm_up_steps, request.warm_up_s)
-            if self._workload.statistic == "p90" and not request.is_check:
+            if isinstance(request, RunLoadGen):
                 from harness.worker.loadgen import single_stream
 
                 turn = single_stream(self._step, request.seconds)
             else:
-                turn = Turn(self._time_steps(request.steps, request.seconds))
+                started_s = time.time()
+                turn = Turn([Figure(self._time_steps(request.steps, request.seconds), started_s)])
         turn.untimed_steps = len(untimed)
         return turn
 
@@ -124,9 +122,9 @@ class Runner:
             advice = "to train, wrap the step's body in torch.inference_mode(False) and torch.enable_grad()"
             raise HarnessError(f"steps run under {self._settings.grad_mode}; {advice}") from error
 
-    def _time_steps(self, count: int, seconds: float) -> list[int]:
+    def _time_steps(self, count: int, seconds: float) -> list[float]:
         step, finish, clock = self._step, self._finish, time.perf_counter_ns
-        durations: list[int] = []
+        durations: list[float] = []
         before = clock()
         deadline = before + seconds * 1e9
         while len(durations) < count or before < deadline:

@@ -13,11 +13,12 @@ from contextlib import closing
 import psutil
 import pytest
 
-from harness.agent.injection import network_to
 from harness.agent.network import messages
+from harness.agent.network.discovery import network_to
 from harness.agent.network.remote_control import LinkControl
 from harness.plan.model import Link, Network
-from harness.serving import FaultError
+from harness.rpc.child import FaultError
+from harness.rpc.requests import CheckNetwork
 from tests.support import links
 from tests.support.cli import ONE_ROUND, SUPPORT, causes, wait_until, workload
 
@@ -96,7 +97,7 @@ def test_a_running_server_behind_another_interface_gets_the_whole_rtt_on_the_way
         network = network_to(far_server[1])
     assert network == Network("netem", "near", far_server)
     with closing(LinkControl(network)) as control, pytest.raises(FaultError, match="leaves by near"):
-        control.ask(messages.Try(Network("netem", "lo", far_server)))
+        control.ask(CheckNetwork(Network("netem", "lo", far_server)))
     with closing(LinkControl(network)) as control:
         control.ask(messages.Build(network, Link(rtt_s=0.02)))
         control.ask(messages.NewRoute())

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.agent.output import Output
-from harness.redaction import redact, secrets_in
+from harness.plan.redaction import redact, secrets_in
 
 SECRET = "correct-horse-battery"
 

@@ -37,7 +37,7 @@ def test_the_card_is_found_by_uuid_and_a_mig_instance_through_its_parent(nvml):
     nvml("ClockInfo", lambda handle, _: {"parent": 1980}[handle])
     nvml("MemoryInfo", lambda handle, _: SimpleNamespace(used={"instance": 5}[handle]))
     card = CardReader.find("1234")
-    assert (card.sm_clock_mhz(), card.idle(False).memory_used_bytes) == (1980, 5)
+    assert (card.watch(0)[0].sm_clock_mhz, card.idle(False).memory_used_bytes) == (1980, 5)
     assert CardReader.find("5678") is None
 
 

@@ -17,15 +17,15 @@ def gpu_run(**settings):
     run.header.plan = replace(run.header.plan, device="cuda:0")
     for measured in run.rounds:
         measured.idle_card = IdleCard(0, 3 << 20, 0)
-        for startup in measured.startups.values():
-            startup.card = CARD
-    for turn in (turn for visit in visits(run) for turn in visit.turns):
+        for startups in measured.startups.values():
+            startups[1].card = CARD
+    for turn in (turn for sample in samples(run) for turn in sample.turns):
         turn.throttle_reasons = []
     return run
 
 
-def visits(run, scenario=None):
-    return [visit for measured in run.rounds for visit in measured.visits if scenario in (None, visit.scenario)]
+def samples(run, scenario=None):
+    return [sample for measured in run.rounds for sample in measured.samples if scenario in (None, sample.scenario)]
 
 
 def warnings(run):
@@ -33,15 +33,15 @@ def warnings(run):
 
 
 def slow_down(run, scenario, factor):
-    for turn in (turn for visit in visits(run, scenario) for turn in visit.turns):
-        turn.step_ns = [round(step * factor) for step in turn.step_ns]
+    for turn in (turn for sample in samples(run, scenario) for turn in sample.turns):
+        turn.step_ns[:] = [round(step * factor) for step in turn.step_ns]
 
 
 @pytest.mark.parametrize(("slowdown", "is_warned"), [(1.1, False), (2, True)])
 def test_a_limiter_that_its_file_does_not_declare(slowdown, is_warned):
     run = gpu_run()
-    visit = visits(run, "product")[1]
-    visit.telemetry = Telemetry(sustained_step_ms=slowdown * visit.turns[0].step_ns[0] / 1e6)
+    sample = samples(run, "product")[1]
+    sample.telemetry = Telemetry(sustained_step_ms=slowdown * sample.turns[0].step_ns[0] / 1e6)
     assert ("than in short turns, in model5." in warnings(run)) == is_warned
 
 
@@ -69,7 +69,7 @@ def test_neighbours(idle, text):
 
 def test_throttling():
     run = gpu_run()
-    visits(run)[0].turns[0].throttle_reasons = ["power cap"]
+    samples(run)[0].turns[0].throttle_reasons = ["power cap"]
     assert "throttled (power cap) in 1 of" in warnings(run)
 
 
@@ -79,7 +79,7 @@ def test_throttling():
 def test_another_card_or_a_quota(card, text):
     run = gpu_run()
     for measured in run.rounds:
-        measured.startups["product"].card = card
+        measured.startups["product"][1].card = card
     assert text in warnings(run)
 
 
@@ -93,7 +93,7 @@ def test_a_product_that_beats_native_and_a_control_that_differs():
 
 def test_a_limiter_whose_burst_outlasts_the_warm_up():
     run = gpu_run(mode=Mode(exclusive=True))
-    for turn in (turn for visit in visits(run, "product") for turn in visit.turns):
+    for turn in (turn for sample in samples(run, "product") for turn in sample.turns):
         half = len(turn.step_ns) // 2
         turn.step_ns[half:] = [2 * step for step in turn.step_ns[half:]]
     assert "raise `burst`" in warnings(run)
@@ -115,8 +115,10 @@ def test_the_driver_must_show_the_layer_in_the_product_and_not_in_native(proof, 
         native, product = run.header.plan.scenarios
         product = replace(product, layer=replace(product.layer, proof=proof))
         run.header.plan = replace(run.header.plan, scenarios=(native, product))
-        for visit in visits(run):
-            visit.evidence = replace(visit.evidence, driver=native_view if visit.scenario == "native" else product_view)
+        for sample in samples(run):
+            sample.evidence = replace(
+                sample.evidence, driver=native_view if sample.scenario == "native" else product_view
+            )
         return [cell.status for cell in summarise(run).cells[:2]]
 
     assert statuses(bare, layered) == ["ok", "ok"]

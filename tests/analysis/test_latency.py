@@ -15,7 +15,7 @@ def analyse(time_at, limit_ms=0.0, half_width=0.0):
 
 
 @given(st.floats(0.1, 500), st.integers(1, 200), st.floats(0.2, 10))
-def test_a_line_gives_back_its_slope_and_its_crossing(base, trips, crossing):
+def test_a_line_gives_back_its_slope_and_its_addresses(base, trips, crossing):
     line, shape, reach = analyse(lambda rtt: base + trips * rtt, base + trips * crossing)
     assert (line.time_at_zero_ms, line.round_trips, reach.rtt_ms) == pytest.approx((base, trips, crossing))
     assert (shape, reach.kind) == ("linear", "at")

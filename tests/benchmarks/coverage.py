@@ -9,7 +9,6 @@ from typing import NamedTuple
 from scipy import stats
 
 from harness.analysis.history import History
-from harness.analysis.losses import timings
 from tests.support.simulation import TRUE_RATIOS, Noise, SimulatedAgent, complete, empty_run
 
 SPREADS = (0.014, 0.033, 0.05)
@@ -43,11 +42,11 @@ def trials(spread, seed):
         found.append(Trial(kind, covered, loss.half_width, fixed_sample_half_width(ratios, rounds), stalls))
 
     for cell in (cell for cell in summary.cells if cell.loss):
-        own, native = timings(history, cell.workload, "product"), timings(history, cell.workload, "native")
+        own, native = history.timings(cell.workload, "product"), history.timings(cell.workload, "native")
         by_round[cell.workload] = [own[number].mean_ms / native[number].mean_ms for number in own]
         stalls = STALLS_PER_S * cell.times.steps * cell.times.time_ms / 1e3
         trial("cells", cell.loss, TRUE_RATIOS[cell.workload], by_round[cell.workload], len(own), stalls)
-    # A fixed sample spends the same number of visits, spread evenly over the models.
+    # A fixed sample spends the same number of samples, spread evenly over the models.
     rounds = statistics.fmean(map(len, by_round.values()))
     whole_rounds = list(zip(*by_round.values(), strict=False))
     for average, mean in zip(summary.columns[1].averages, (statistics.fmean, statistics.geometric_mean), strict=True):

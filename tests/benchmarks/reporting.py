@@ -35,7 +35,9 @@ def with_more_models(run):
         replace(
             measured,
             planned={name + end: row for end in suffixes for name, row in measured.planned.items()},
-            visits=[replace(visit, workload=visit.workload + end) for end in suffixes for visit in measured.visits],
+            samples=[
+                replace(sample, workload=sample.workload + end) for end in suffixes for sample in measured.samples
+            ],
         )
         for measured in run.rounds
     ]
@@ -68,7 +70,7 @@ def measure(folder, scratch):
         f"{SCALE} times the models": save(with_more_models(run), scratch / "models"),
     }
     yield "--help", seconds("--help"), HELP_S
-    steps = sum(len(turn.step_ns) for each in run.rounds for visit in each.visits for turn in visit.turns)
+    steps = sum(len(turn.step_ns) for each in run.rounds for sample in each.samples for turn in sample.turns)
     yield f"markdown, {len(run.rounds)} rounds and {steps:,} steps", (one := seconds("report", folder)), MARKDOWN_S
     for name, large in larger.items():
         yield f"markdown, {name}", seconds("report", large), SCALE * one

@@ -30,7 +30,7 @@ def native_waits(workload):
 
 def remote_waits(workload):
     os.environ["HARNESS_VGPU_DEVICE"] = str(DEVICE)
-    session = importlib.import_module("harness.vgpu.device").client.session
+    session = importlib.import_module("harness.builtin.device").client.session
     step, marker = warm_step(workload, "vgpu:0"), torch.zeros(1, device="vgpu:0")
     before = session.round_trips
     step()

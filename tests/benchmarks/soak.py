@@ -25,5 +25,5 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             saved = kill_and_resume(Harness(folder), victim, after_s)
         assert host_network() == before
-        print(f"{kill}: killed {victim} at {after_s:.2f} s; visits saved: {saved}", flush=True)
+        print(f"{kill}: killed {victim} at {after_s:.2f} s; samples saved: {saved}", flush=True)
     print("No finished cell was lost, and no process, namespace or qdisc was left.")

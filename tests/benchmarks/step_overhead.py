@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from scipy import stats
 
-from harness.measure.turns import short_turn
+from harness.measure.methods.interleaved import short_turn
 from harness.plan.resolve import SEED
-from harness.protocol import Configure
+from harness.rpc.requests import Configure
 from harness.worker.runner import Runner
 from tests.benchmarks.bare_loop import DEVICE, SIZE, time_steps, workloads
 
 
 def paired_ratios(runner, workload, seconds):
-    turn = short_turn("native", {"native": runner.load(workload).step_s}, random.Random(0))
+    turn = short_turn("native", {"native": runner.load(workload.name).step_s}, random.Random(0))
     ratios, deadline = [], time.monotonic() + seconds
     while time.monotonic() < deadline:
         own = runner.turn(turn).step_ns

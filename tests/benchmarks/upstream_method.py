@@ -19,14 +19,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
-from harness import protocol
 from harness.analysis.summary import summarise
 from harness.hosts.local import local_agent
 from harness.plan.catalogue import CATALOGUE
-from harness.protocol import require
+from harness.results.records import WorkerId
 from harness.results.store import load_run
+from harness.rpc import requests as rpc
+from harness.rpc.requests import require
 from harness.worker.threads import ONE_THREAD
 
 STEPS = int(os.environ.get("STEPS", "1000"))
@@ -34,17 +34,17 @@ STEPS = int(os.environ.get("STEPS", "1000"))
 
 def really_run(run, cell):
     """Alone, and with only its own model's imports: the seconds to start, and in all. The link is there already."""
-    name, workloads = cell.scenario, tuple(each for each in run.header.plan.workloads if each.name == cell.workload)
-    plan = replace(run.header.plan, workloads=workloads)
+    name, worker, plan = cell.scenario, WorkerId(cell.scenario), run.header.plan
     with local_agent() as agent:
-        require(agent, protocol.Prepare(plan, None, secrets.token_hex()))
+        require(agent, rpc.Prepare(plan, None, secrets.token_hex()))
         if any(each.uses_network for each in plan.scenarios if each.name == name):
-            require(agent, protocol.OpenLink(name))
+            require(agent, rpc.OpenLink(name))
         began = time.monotonic()
-        require(agent, protocol.Start(name))
+        require(agent, rpc.StartServer(name))
+        require(agent, rpc.StartWorker(worker, "harness.worker", (cell.workload,)))
         startup_s = time.monotonic() - began
-        require(agent, protocol.Load(name, *workloads))
-        require(agent, protocol.TakeTurn(name, 0, steps=STEPS))
+        require(agent, rpc.Load(worker, cell.workload))
+        require(agent, rpc.TakeTurn(worker, steps=STEPS))
         return startup_s, time.monotonic() - began
 
 

@@ -135,7 +135,8 @@ JSON_VALUES = st.recursive(
 
 @given(JSON_VALUES)
 def test_any_value_reaches_the_config_file_intact(value):
-    assert tomllib.loads(f"value = {settings._toml(value)}") == {"value": value}
+    given = {"imageName": "mine", "nodes": [""], "products": {"acme": {"setting": value}}}
+    assert config_of(settings.read_values(json.dumps(given | {"image": {}})))["products"] == given["products"]
 
 
 @given(st.lists(st.sampled_from(["suite", "llm", "llama", "a.py:f, hf_Bert"]), min_size=1), st.integers(1, 20))

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.support.cli import ONE_ROUND, causes, wait_until, workload
-from tests.support.killing import FLAGS, VICTIMS, kill_and_resume, saved_visits
+from tests.support.killing import FLAGS, VICTIMS, kill_and_resume, saved_samples
 from tests.support.needs import need_program, need_root
 from tests.support.products import product
 
@@ -30,14 +30,14 @@ def test_ctrl_c_keeps_what_was_measured_and_resumes_only_with_the_same_settings(
     assert "--resume --run-dir run" in stderr
     assert not (harness.folder / "runs/latest").exists()
 
-    kept = saved_visits(harness)
+    kept = saved_samples(harness)
     refusal = harness("compare", "--resume", "--run-dir", "run", "--size", "full")
     assert (refusal.returncode, "other settings (size)" in refusal.stderr) == (2, True)
     overwrite = harness("compare", *FLAGS)
     assert (overwrite.returncode, "already holds files" in overwrite.stderr) == (2, True)
 
     assert causes(harness.summary("compare", *FLAGS, "--resume")) == {}
-    assert saved_visits(harness)[: len(kept)] == kept
+    assert saved_samples(harness)[: len(kept)] == kept
     assert (harness.folder / "runs/latest").resolve() == harness.folder / "run"
 
 

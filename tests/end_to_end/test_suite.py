@@ -23,8 +23,8 @@ def table_rows(markdown):
 
 def outputs_by_scenario(folder):
     outputs = {}
-    for visit in load_run(folder).rounds[0].visits:
-        outputs.setdefault(visit.scenario, []).append(visit.loaded.outputs)
+    for sample in load_run(folder).rounds[0].samples:
+        outputs.setdefault(sample.scenario, []).append(sample.loaded.outputs)
     return outputs
 
 

@@ -13,5 +13,5 @@ def statuses_but_for_rtt(summary):
 
 
 def quickest_step_s(measured, scenario):
-    (visit,) = (visit for visit in measured.visits if visit.scenario == scenario)
-    return min(step for turn in visit.turns for step in turn.step_ns) / 1e9
+    (sample,) = (sample for sample in measured.samples if sample.scenario == scenario)
+    return min(step for turn in sample.turns for step in turn.step_ns) / 1e9

@@ -4,9 +4,9 @@ import socket
 
 import pytest
 
-from harness import protocol
-from harness.protocol import ask
 from harness.results.records import Fault
+from harness.rpc import requests as rpc
+from harness.rpc.requests import ask
 from tests.support.products import agent_of_a_pod
 from tests.support.ssh import ADDRESSES
 
@@ -20,7 +20,7 @@ def test_a_remote_mode_that_the_cluster_ignored_is_bypassed(harness, device, exp
         f'[remote]\ndevice = "{device}"\n[remote.pod]\ninjected = true\nport = 7001\nproof.libraries = ["libacme.so"]'
     )
     with agent_of_a_pod(harness, text, "cross-az") as agent:
-        fault = ask(agent, protocol.OpenLink("cross-az"))
+        fault = ask(agent, rpc.OpenLink("cross-az"))
     assert fault.status == "bypassed" and expected in fault.cause
 
 
@@ -28,7 +28,7 @@ def test_the_link_is_built_towards_the_server_that_the_product_chose(lab, harnes
     text = "[remote.pod]\ninjected = true\nport = 2222"
     # This connection stands for the one that an injected layer makes.
     with socket.create_connection((ADDRESSES["gpu"], 2222)), agent_of_a_pod(harness, text, "cross-az") as agent:
-        built = ask(agent, protocol.OpenLink("cross-az"))
+        built = ask(agent, rpc.OpenLink("cross-az"))
     if isinstance(built, Fault):
         assert built.cause.endswith("lacks netem; on the host, run `modprobe -a sch_netem sch_prio cls_u32`")
     else:

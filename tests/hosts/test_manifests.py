@@ -11,9 +11,9 @@ from harness.errors import UsageError
 from harness.hosts.kubernetes.manifest import HOLD_CONTAINER, Manifests
 from harness.plan.config import read_config
 from harness.plan.options import Options
-from harness.plan.resolve import resolve
 from harness.plan.secrets import redact_plan, secrets_of
 from tests.plan.test_resolve import Machine
+from tests.support.agents import plan_from
 
 FUSION = "tensor-fusion.ai/"
 CONFIG = f"""
@@ -32,7 +32,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def plan_of(client_host="k8s://bench", **options):
-    return resolve(Options(client_host=client_host, **options), Machine(gpu=True))
+    return plan_from(Options(client_host=client_host, **options), Machine(gpu=True))
 
 
 def pods_of(**options):
@@ -78,7 +78,7 @@ def test_a_pod_uses_its_own_settings_and_proofs_and_a_machine_does_not():
     remote = plan_of(vgpu="tensorfusion", scenarios="cross-az")
     assert remote.network is None and remote.scenarios[1].proof.waits_for_server
     assert remote.scenarios[1].label == "Cross AZ (1000 TFLOPS, 16Gi)"
-    assert all(map(remote.runs_alone, remote.scenarios))
+    assert all(scenario.runs_alone for scenario in remote.scenarios)
 
 
 def test_a_container_that_no_agent_enters_ends_and_one_that_an_agent_holds_does_not(tmp_path):

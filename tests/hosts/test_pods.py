@@ -8,15 +8,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import protocol
 from harness.errors import UsageError
 from harness.hosts.connection import LostAgentError
-from harness.hosts.placement import open_hosts
 from harness.plan.options import Options
-from harness.plan.resolve import resolve
-from harness.protocol import ask, require
 from harness.results.store import load_run
+from harness.rpc import requests as rpc
+from harness.rpc.requests import ask, require
 from tests.hosts.delays import FAR, LEAST_RTT_S, quickest_step_s, statuses_but_for_rtt
+from tests.support.agents import command_worker, hosts_from, one_step, plan_from, start_command
 from tests.support.cli import ONE_ROUND, SUPPORT, causes, wait_until
 
 # No operator in this cluster reads its label.
@@ -96,7 +95,7 @@ def test_each_scenario_has_a_pod_in_its_turn_and_only_a_proved_one_has_a_loss(na
 
 def test_a_pod_that_cannot_be_pulled_or_made_gives_the_clusters_reason(namespace, harness):
     def refusal(host=namespace.host):
-        with pytest.raises(UsageError) as caught, open_hosts(Options(client_host=host)):
+        with pytest.raises(UsageError) as caught, hosts_from(Options(client_host=host)):
             pass
         return str(caught.value)
 
@@ -117,27 +116,27 @@ def test_a_kubeconfig_that_leads_to_no_cluster_says_what_to_check(harness, monke
         gone = {"current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a"}}], "clusters": [cluster]}
         for config, fix in (("a-token", "set KUBECONFIG"), (gone, "Connection refused.*check that kubectl reaches")):
             harness.write("config", json.dumps(config))
-            with pytest.raises(UsageError, match=fix), open_hosts(Options(client_host="k8s://bench")):
+            with pytest.raises(UsageError, match=fix), hosts_from(Options(client_host="k8s://bench")):
                 pass
 
 
 def test_a_pod_that_asked_for_a_gpu_and_has_no_driver_does_not_time_the_cpu(namespace):
     options = Options(client_host=namespace.host, scenarios="control")
-    with open_hosts(options) as placement:
+    with hosts_from(options) as placement:
         assert namespace.pods()[0]["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "1"}
         with pytest.raises(UsageError, match=r"cuda:0: its pod has no NVIDIA driver; .* --device cpu"):
-            resolve(options, placement.capabilities)
+            plan_from(options, placement.capabilities)
 
 
 def test_a_node_that_is_taken_stops_the_run_and_fails_only_what_has_never_started(namespace):
     options = Options(client_host=namespace.host, scenarios="control", device="cpu", command="true")
-    with open_hosts(options) as (agent, capabilities, hosts):
-        require(agent, protocol.Prepare(resolve(options, capabilities), None, ""))
+    with hosts_from(options) as (agent, capabilities, hosts):
+        require(agent, rpc.Prepare(plan_from(options, capabilities), None, ""))
         namespace.cluster.kubectl("cordon", hosts.node)
         try:
-            assert "were unschedulable" in ask(agent, protocol.Start("control")).cause
+            assert "were unschedulable" in ask(agent, command_worker("control")).cause
             with pytest.raises(LostAgentError, match="were unschedulable"):
-                ask(agent, protocol.Start("native"))
+                ask(agent, command_worker("native"))
         finally:
             namespace.cluster.kubectl("uncordon", hosts.node)
 
@@ -168,13 +167,14 @@ def test_the_pod_of_a_killed_run_ends_and_the_next_run_removes_it(namespace, har
     text = "$(HOME) $$ $HOME 'é'"
     namespace.configure(f'node = "node-b"\nenv = {{ TEXT = "{text}" }}')
     options = Options(client_host=namespace.host, scenarios="native", device="cpu", command='echo "$TEXT"')
-    with open_hosts(options) as (agent, capabilities, hosts):
+    with hosts_from(options) as (agent, capabilities, hosts):
         (pod,) = namespace.pods()
         assert hosts.node == pod["spec"]["nodeName"] == "node-b"
-        require(agent, protocol.Prepare(resolve(options, capabilities), None, "", {"large": {"file": bytes(3 << 20)}}))
-        agent.ask_in_order([protocol.Start("native"), protocol.TakeTurn("native", 0), protocol.Stop("native")])
-        assert require(agent, protocol.ReadLog("native")) == f"worker: {text}\n"
+        require(agent, rpc.Prepare(plan_from(options, capabilities), None, "", {"large": {"file": bytes(3 << 20)}}))
+        start_command(agent, "native")
+        agent.ask_all([one_step("native"), rpc.Stop("native")], in_order=True)
+        assert require(agent, rpc.ReadLog("native")) == f"worker: {text}\n"
 
         namespace.cluster.crash(pod["metadata"]["name"])
         with pytest.raises(LostAgentError, match=r"lost the connection to pod harness-native-\w+"):
-            ask(agent, protocol.Start("native"))
+            ask(agent, command_worker("native"))

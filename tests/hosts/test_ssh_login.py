@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness.errors import UsageError
-from harness.hosts.placement import open_hosts
 from harness.plan.options import Options
+from tests.support.agents import hosts_from
 from tests.support.cli import REPOSITORY, wait_until
 from tests.support.ssh import ADDRESSES, OTHER_CPU, make_key
 
@@ -19,7 +19,7 @@ GPU = ADDRESSES["gpu"]
 
 
 def cpu_of(host):
-    with open_hosts(Options(client_host=f"ssh://{host}")) as placement:
+    with hosts_from(Options(client_host=f"ssh://{host}")) as placement:
         return placement.capabilities.machine.cpu
 
 
@@ -128,7 +128,7 @@ def test_another_version_is_refused_and_the_right_one_is_found_off_the_path(lab,
     home, real = lab.home("gpu"), sys.executable
     monkeypatch.setattr(sys, "executable", "/nowhere/python")
     older = shutil.copytree(REPOSITORY / "harness", home / "older/harness", ignore=shutil.ignore_patterns("*.pyc"))
-    with (older / "protocol.py").open("a") as file:
+    with (older / "errors.py").open("a") as file:
         file.write("# One line more.\n")
 
     def install(venv, sources):

@@ -10,16 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from harness import protocol
 from harness.errors import UsageError
 from harness.hosts.connection import LostAgentError
-from harness.hosts.placement import open_hosts
 from harness.plan.options import Options
-from harness.plan.resolve import resolve
-from harness.protocol import ask, require
-from harness.results.records import Fault
+from harness.results.records import Fault, WorkerId
 from harness.results.store import load_run
+from harness.rpc import requests as rpc
+from harness.rpc.requests import ask, require
 from tests.hosts.delays import FAR, LEAST_RTT_S, quickest_step_s, statuses_but_for_rtt
+from tests.support.agents import hosts_from, one_step, plan_from, start_command
 from tests.support.cli import ONE_ROUND, SUPPORT, statuses, wait_until, workload
 from tests.support.products import ECHO_SERVER, product
 from tests.support.ssh import ADDRESSES, OTHER_CPU
@@ -44,8 +43,8 @@ def be_impatient(seconds):
 
 
 def prepare(placement, options):
-    plan = resolve(options, placement.capabilities)
-    require(placement.agent, protocol.Prepare(plan, None, "a-token"))
+    plan = plan_from(options, placement.capabilities)
+    require(placement.agent, rpc.Prepare(plan, None, "a-token"))
     return plan
 
 
@@ -64,7 +63,9 @@ def test_a_run_survives_a_connection_that_falls_silent(lab, harness):
     flags = ("--client-host", "ssh://gpu", "--scenarios", "local", "--models", models)
     controller = harness.start("compare", *flags, "--device", "cpu", "--run-dir", "run", *ONE_ROUND)
     wait_until(lambda: (lab.home("gpu") / "holding").exists() or controller.poll() is not None)
-    assert any("harness.vgpu.server" in process.cmdline() for process in harness.processes()), controller.communicate()
+    assert any("harness.builtin.server" in process.cmdline() for process in harness.processes()), (
+        controller.communicate()
+    )
 
     with lab.silenced("gpu"):
         _, complaint = controller.communicate(timeout=30)
@@ -74,13 +75,13 @@ def test_a_run_survives_a_connection_that_falls_silent(lab, harness):
         "lost the connection to ssh://gpu, which was silent for 4 s; what was measured is saved, "
         "so finish it with: harness compare --resume --run-dir run\n"
     )
-    before = load_run(harness.folder / "run").rounds[0].visits
-    assert [visit.workload for visit in before] == ["model.py:first"] * 2
+    before = load_run(harness.folder / "run").rounds[0].samples
+    assert [sample.workload for sample in before] == ["model.py:first"] * 2
 
     (lab.home("gpu") / "hold").unlink()
     summary = harness.summary("compare", "--resume", "--run-dir", "run")
     assert summary["finished"] and list(statuses(summary).values()) == ["ok"] * 4
-    assert load_run(harness.folder / "run").rounds[0].visits == before
+    assert load_run(harness.folder / "run").rounds[0].samples == before
     assert not any("time.sleep" in file.read_text() for file in (harness.folder / "run").rglob("*.*"))
 
 
@@ -93,10 +94,10 @@ def test_a_server_on_another_host_is_proved_and_its_link_measured(lab, harness):
     assert statuses_but_for_rtt(summary) == ["ok", "ok", "bypassed"]
     (measured,) = load_run(harness.folder / "run").rounds
     assert quickest_step_s(measured, "far") > LEAST_RTT_S
-    assert all(turn.sent_bytes for visit in measured.visits if visit.scenario == "far" for turn in visit.turns)
+    assert all(turn.sent_bytes for sample in measured.samples if sample.scenario == "far" for turn in sample.turns)
     real, delayed = measured.probes["unused:remote"], measured.probes["far"]
     assert 0 < real.own_rtt_s < 0.01 and delayed.rtt_s > LEAST_RTT_S
-    assert measured.startups["far"].server_s > 0
+    assert measured.startups["far"][1].server_s > 0
     assert summary["machine"]["cpu"] != OTHER_CPU
     assert [OTHER_CPU in caution["text"] for caution in summary["cautions"] if caution["kind"] == "hosts"] == [True]
     assert "server: Serving cpu on 127.0.0.1" in (harness.folder / "run/logs/far.log").read_text()
@@ -106,29 +107,29 @@ def test_a_server_that_listens_everywhere_is_open_to_the_workers_host_alone(lab,
     everywhere = [*ECHO_SERVER[:2], "0.0.0.0", "{bind_port}"]
     vgpu = product(harness, "nothing", mode="remote", server=everywhere, binds_all=True, imports=[])
     options = Options(client_host="ssh://cpu", server_host="ssh://gpu", vgpu=vgpu, command="true")
-    with open_hosts(options) as placement:
+    with hosts_from(options) as placement:
         agent = placement.agent
         prepare(placement, options)
-        require(agent, protocol.OpenLink("remote"))
-        require(agent, protocol.Start("remote"))
+        require(agent, rpc.OpenLink("remote"))
+        start_command(agent, "remote")
         listening = [line.split()[3].split(":") for line in lab.on("gpu", "ss", "-Hltn").splitlines()]
-        gate = [(host, int(port)) for host, port in listening if port not in ("22", "2222")]
-        assert [host for host, _ in gate] == [ADDRESSES["gpu"]] * 2
+        forwarder = [(host, int(port)) for host, port in listening if port not in ("22", "2222")]
+        assert [host for host, _ in forwarder] == [ADDRESSES["gpu"]] * 2
 
         def echoes(host):
             with lab.entered(host):
-                return [address for address in gate if _echoes(address)]
+                return [address for address in forwarder if _echoes(address)]
 
         assert (len(echoes("cpu")), echoes("laptop")) == (1, [])
 
-        require(agent, protocol.Start("native"))
-        turns = [protocol.TakeTurn(name, 0) for name in ("remote", "remote", "native", "native", "remote")]
-        assert [turn.sent_bytes for turn in agent.ask_in_order(turns)] == [0, 0, None, None, 0]
+        start_command(agent, "native")
+        turns = [one_step(name) for name in ("remote", "remote", "native", "native", "remote")]
+        assert [turn.sent_bytes for turn in agent.ask_all(turns, in_order=True)] == [0, 0, None, None, 0]
 
         (server,) = (process for process in harness.processes() if "0.0.0.0" in process.cmdline())
         server.kill()
-        wait_until(lambda: isinstance(ask(agent, protocol.GiveEvidence("remote")), Fault), 10)
-        _, fault = agent.ask_in_order(turns)
+        wait_until(lambda: isinstance(ask(agent, rpc.GiveEvidence(WorkerId("remote"))), Fault), 10)
+        _, fault = agent.ask_all(turns, in_order=True)
         assert fault.cause.startswith("the server was killed by SIGKILL")
 
 
@@ -145,21 +146,21 @@ def test_a_server_host_that_falls_silent_ends_the_wait_for_a_worker(lab, harness
     be_impatient(2)
     vgpu = product(harness, "nothing", mode="remote", imports=[])
     options = Options(server_host="ssh://gpu", vgpu=vgpu, command="sleep 600")
-    with open_hosts(options) as placement:
+    with hosts_from(options) as placement:
         prepare(placement, options)
-        require(placement.agent, protocol.OpenLink("remote"))
-        require(placement.agent, protocol.Start("remote"))
+        require(placement.agent, rpc.OpenLink("remote"))
+        start_command(placement.agent, "remote")
         time.sleep(2.5)  # Silence between requests is no lost connection.
-        require(placement.agent, protocol.GiveEvidence("remote"))
+        require(placement.agent, rpc.GiveEvidence(WorkerId("remote")))
         with lab.silenced("gpu"), pytest.raises(LostAgentError, match="ssh://gpu, which was silent"):
-            ask(placement.agent, protocol.TakeTurn("remote", 0))
+            ask(placement.agent, one_step("remote"))
 
 
 def test_a_large_message_to_a_silent_host_does_not_hang(lab):
     be_impatient(2)
     options = Options(client_host="ssh://behind", scenarios="native", command="true")
-    with open_hosts(options) as placement:
-        large = protocol.Prepare(prepare(placement, options), None, "", {"model.py": {"model.py": bytes(8 << 20)}})
+    with hosts_from(options) as placement:
+        large = rpc.Prepare(prepare(placement, options), None, "", {"model.py": {"model.py": bytes(8 << 20)}})
         require(placement.agent, large)
         with lab.silenced("cpu"), pytest.raises(LostAgentError, match="silent for 2 s"):
             ask(placement.agent, large)
@@ -170,16 +171,16 @@ def test_hosts_with_different_libraries_are_refused(lab, harness):
     harness.write("older/torch-1.0.dist-info/METADATA", "Name: torch\nVersion: 1.0+cpu")
     harness.write("harness.toml", f'[ssh.cpu.env]\nPYTHONPATH = "{harness.folder}/older:{SUPPORT.parents[1]}"')
     options = Options(client_host="ssh://cpu", server_host="ssh://gpu")
-    with pytest.raises(UsageError, match=r"client host has torch 1\.0 and the server host 2"), open_hosts(options):
+    with pytest.raises(UsageError, match=r"client host has torch 1\.0 and the server host 2"), hosts_from(options):
         pass
 
 
 def test_a_server_host_that_the_workers_cannot_reach_needs_an_address(lab, harness):
     advice = r"cannot reach behind \(10.77.3.2, port .* set `address` under"
-    with pytest.raises(UsageError, match=advice), open_hosts(Options(server_host="ssh://behind")):
+    with pytest.raises(UsageError, match=advice), hosts_from(Options(server_host="ssh://behind")):
         pass
     harness.write("harness.toml", f'[ssh.behind]\naddress = "{ADDRESSES["gpu"]}"')
-    with open_hosts(Options(server_host="ssh://behind")) as placement:
+    with hosts_from(Options(server_host="ssh://behind")) as placement:
         assert placement.hosts.server == "ssh://behind"
 
 
@@ -193,13 +194,13 @@ def test_arguments_and_environment_arrive_as_text(lab, harness):
     harness.write("harness.toml", f"[ssh.gpu.env]\nOF_HOST = {json.dumps(text)}\nAPI_TOKEN = 'of-the-host'")
     command = "echo $API_TOKEN; python -c 'import sys; print(sys.prefix)' > prefix"
     options = Options(client_host="ssh://bench@gpu", vgpu=vgpu, scenarios="ngpu", command=command)
-    with open_hosts(options) as placement:
+    with hosts_from(options) as placement:
         prepare(placement, options)
-        require(placement.agent, protocol.Start("ngpu"))
-        require(placement.agent, protocol.TakeTurn("ngpu", 0))
+        start_command(placement.agent, "ngpu")
+        require(placement.agent, one_step("ngpu"))
         assert "of-the-host" not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
-        require(placement.agent, protocol.Stop("ngpu"))
-        assert require(placement.agent, protocol.ReadLog("ngpu")) == "worker: [redacted]\n"
+        require(placement.agent, rpc.Stop("ngpu"))
+        assert require(placement.agent, rpc.ReadLog("ngpu")) == "worker: [redacted]\n"
 
     home = lab.home("gpu")
     argument, seen = json.loads((home / "seen").read_text())

@@ -1,23 +1,19 @@
 """The card is on the server's host and the steps on the other. No host here has a card, so the agents are made up."""
 
-import pytest
-
-from harness import protocol
 from harness.hosts.two_hosts import TwoHosts
 from harness.plan.options import Options
-from harness.plan.resolve import resolve
-from harness.results.records import Card, Telemetry, Turn
+from harness.results.records import Card, Figure, Telemetry, Turn
+from harness.rpc import requests as rpc
 from tests.plan.test_resolve import Machine
+from tests.support.agents import one_step, plan_from
 
 
 class Scripted:
     def __init__(self, answers):
         self._answers = answers
 
-    def ask_all(self, requests):
+    def ask_all(self, requests, in_order=False):
         return [self._answers.get(type(request), lambda: None)() for request in requests]
-
-    ask_in_order = ask_all
 
     def send(self, requests):
         return lambda: self.ask_all(requests)
@@ -27,18 +23,14 @@ class Scripted:
 
 
 def test_a_workers_turns_get_the_readings_of_the_servers_card():
-    client = Scripted({protocol.TakeTurn: lambda: Turn([10_000_000, 30_000_000])})
-    server = Scripted(
-        {
-            protocol.CheckServer: lambda: protocol.ServerState([], 1400, ["heat"]),
-            protocol.WatchServersCard: lambda: protocol.CardWatch(Telemetry(temperature_c=80), watts=300),
-        }
-    )
+    client = Scripted({rpc.TakeTurn: lambda: Turn([Figure([10_000_000, 30_000_000])])})
+    watched = Telemetry(temperature_c=80), 300
+    server = Scripted({rpc.CheckServer: lambda: ([], ["heat"]), rpc.WatchCard: lambda: watched})
     hosts = TwoHosts(client, server, None)
-    plan = resolve(Options(server_host="ssh://gpu"), Machine(gpu=True))
-    protocol.require(hosts, protocol.Prepare(plan, Card("H100", "uuid", 132, 80 << 30), ""))
+    plan = plan_from(Options(server_host="ssh://gpu"), Machine(gpu=True))
+    rpc.require(hosts, rpc.Prepare(plan, Card("H100", "uuid", 132, 80 << 30), ""))
 
-    telemetry = protocol.ask(hosts, protocol.WatchCard("remote"))
-    assert (telemetry.temperature_c, telemetry.energy_per_step_j) == (80, pytest.approx(300 * 0.02))
-    turns = hosts.ask_in_order([protocol.TakeTurn("remote", 0)] * 2)
-    assert [(turn.sm_clock_mhz, turn.throttle_reasons) for turn in turns] == [(None, None), (1400, ["heat"])]
+    turn, seen = hosts.ask_all([one_step("remote"), rpc.WatchCard("remote", 0.25, 0.45)])
+    assert (turn.mean_step_s, seen) == (0.02, watched)
+    turns = hosts.ask_all([one_step("remote")] * 2, in_order=True)
+    assert [turn.throttle_reasons for turn in turns] == [None, ["heat"]]

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import protocol
-from harness.measure.turns import balanced_order, short_turn
+from harness.measure.methods.interleaved import balanced_order, short_turn
 from harness.plan.model import Mode
 from harness.results.records import Fault
+from harness.rpc import requests as rpc
 from tests.support.simulation import MODELS, TRUE_RATIOS, Noise, SimulatedAgent, complete, empty_run
 
 
@@ -56,8 +56,8 @@ def test_a_first_round_of_many_cells_is_kept_short(monkeypatch):
 def test_time_goes_to_the_widest_row():
     class OneNoisyModel(SimulatedAgent):
         def answer(self, request):
-            if isinstance(request, protocol.Load):
-                self._noise.spread = 0.2 if request.workload.name == "model3" else 0.001
+            if isinstance(request, rpc.Load):
+                self._noise.spread = 0.2 if request.workload == "model3" else 0.001
             return super().answer(request)
 
     rounds = rounds_of(complete(empty_run(), OneNoisyModel(Noise(), 0)))
@@ -68,25 +68,25 @@ def test_time_goes_to_the_widest_row():
 def test_turns_go_to_the_row_whose_turns_are_noisy():
     class OneUnsteadyModel(SimulatedAgent):
         def answer(self, request):
-            if isinstance(request, protocol.Load):
-                self._noise.turn_spread = 0.2 if request.workload.name == "model4" else 0.001
+            if isinstance(request, rpc.Load):
+                self._noise.turn_spread = 0.2 if request.workload == "model4" else 0.001
             return super().answer(request)
 
     run = empty_run(models=["model4", "model7"])
     complete(run, OneUnsteadyModel(Noise(), 0))
-    turns = {visit.workload: len(visit.turns) for visit in run.rounds[2].visits}
+    turns = {sample.workload: len(sample.turns) for sample in run.rounds[2].samples}
     assert turns["model4"] > 10 * turns["model7"]
 
 
 def test_a_fault_in_one_scenarios_turn_costs_the_other_none_of_its_own():
     class FailsInATurn(SimulatedAgent):
         def answer(self, request):
-            is_turn = isinstance(request, protocol.TakeTurn) and request.scenario == "product"
+            is_turn = isinstance(request, rpc.TakeTurn) and request.scenario == "product"
             return Fault("failed", "crashed") if is_turn else super().answer(request)
 
     run = empty_run(models=["model4"], time_budget_s=1)
     assert [cell.status for cell in complete(run, FailsInATurn(Noise(), 0)).cells] == ["ok", "failed"]
-    assert len(run.rounds[0].visits[0].turns) % 2 == 0
+    assert len(run.rounds[0].samples[0].turns) % 2 == 0
 
 
 @pytest.mark.parametrize("period", [2, 10, 16, 100])
@@ -108,7 +108,7 @@ def test_a_noisy_host_does_not_raise_the_loss_of_a_slow_scenario(monkeypatch):
 def test_a_hang_does_not_use_up_the_other_cells_time():
     class Hangs(SimulatedAgent):
         def answer(self, request):
-            if isinstance(request, protocol.Load) and (request.scenario, request.workload.name) == (
+            if isinstance(request, rpc.Load) and (request.scenario, request.workload) == (
                 "product",
                 "model1",
             ):
@@ -124,15 +124,15 @@ def test_a_hang_does_not_use_up_the_other_cells_time():
 def test_an_exclusive_product_is_never_up_beside_another_and_alternates_with_native():
     agent = SimulatedAgent(Noise(), 0)
     complete(empty_run(models=["model0"], mode=Mode(exclusive=True)), agent)
-    events = [(type(each), each.scenario) for each in agent.requests if type(each) in (protocol.Start, protocol.Stop)]
+    events = [(type(each), each.scenario) for each in agent.requests if type(each) in (rpc.StartWorker, rpc.Stop)]
     order = ["native", "product", "product", "native"]
-    assert events[:8] == [(kind, scenario) for scenario in order for kind in (protocol.Start, protocol.Stop)]
+    assert events[:8] == [(kind, scenario) for scenario in order for kind in (rpc.StartWorker, rpc.Stop)]
 
 
 def test_after_interruptions_a_rows_times_still_divide_to_give_its_loss():
     class Interrupted(SimulatedAgent):
         def answer(self, request):
-            if isinstance(request, protocol.Start) and any(isinstance(each, protocol.Stop) for each in self.requests):
+            if isinstance(request, rpc.StartWorker) and any(isinstance(each, rpc.Stop) for each in self.requests):
                 raise KeyboardInterrupt
             return super().answer(request)
 
@@ -140,6 +140,6 @@ def test_after_interruptions_a_rows_times_still_divide_to_give_its_loss():
     for seed in (1, 2):
         with pytest.raises(KeyboardInterrupt):
             complete(run, Interrupted(Noise(spread=0.3), seed))
-    assert [[visit.scenario for visit in measured.visits] for measured in run.rounds] == [["native"], ["product"]]
+    assert [[sample.scenario for sample in measured.samples] for measured in run.rounds] == [["native"], ["product"]]
     native, product = complete(run, SimulatedAgent(Noise(spread=0.3), 3)).cells
     assert product.loss.pct == pytest.approx(100 * (product.times.time_ms / native.times.time_ms - 1))

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import UsageError
-from harness.plan import sources
+from harness.plan import user_files
 from harness.plan.config import read_config
 from harness.plan.hosts import parse_hosts
 from harness.plan.options import Options
-from harness.plan.resolve import resolve
 from tests.plan.test_resolve import Machine
+from tests.support.agents import plan_from
 
 
 @given(st.sampled_from(["ssh://", "k8s://", ""]), st.text("ab1-.@:/[] ;$\n", max_size=12))
@@ -39,7 +39,7 @@ def test_a_host_is_refused_or_cannot_be_taken_for_an_option_or_a_command(scheme,
 def test_a_placement_that_cannot_work_is_refused(options, expected):
     with pytest.raises(UsageError, match=expected) as caught:
         parse_hosts(Options(**options))
-        resolve(Options(**options), Machine())
+        plan_from(Options(**options), Machine())
     assert "hunter2" not in str(caught.value)
 
 
@@ -70,9 +70,11 @@ def test_only_the_code_that_a_workload_imports_is_sent(tmp_path, monkeypatch):
     for name, text in (files | {"unrelated.py": "", "nets/weights.bin": "", ".env": ""}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
-    plan = resolve(Options(models="model.py:build"), Machine())
-    assert sources.sources_of(plan) == {str(tmp_path / "model.py"): {name: files[name].encode() for name in files}}
+    plan = plan_from(Options(models="model.py:build"), Machine())
+    assert user_files.user_files_of(plan) == {
+        str(tmp_path / "model.py"): {name: files[name].encode() for name in files}
+    }
 
-    monkeypatch.setattr(sources, "MAX_SOURCE_BYTES", 80)
+    monkeypatch.setattr(user_files, "MAX_SOURCE_BYTES", 80)
     with pytest.raises(UsageError, match="install that code on the host"):
-        sources.sources_of(plan)
+        user_files.user_files_of(plan)

@@ -7,7 +7,7 @@ from harness.plan.files import MAX_FILE_BYTES, shipped_names
 from harness.plan.model import Link
 from harness.plan.options import Options
 from harness.plan.products import PRODUCTS, Product
-from harness.plan.resolve import resolve
+from tests.support.agents import plan_from
 
 METRO = 'label = "Metro"\nmode = "remote"\n[link]\nrtt = "5ms"\njitter = "0.2ms"\nrate = "10gbit"\n'
 FILES = {
@@ -56,7 +56,7 @@ def files(tmp_path, monkeypatch):
 
 
 def plan_of(machine=None, **options):
-    return resolve(Options(**options), machine or Machine())
+    return plan_from(Options(**options), machine or Machine())
 
 
 def test_defaults_follow_the_machine():
@@ -131,7 +131,7 @@ def test_auto_skips_a_shaper_that_cannot_honour_the_link():
         ({"scenarios": "modeless.toml"}, 'add mode = "remote"'),
         ({"scenarios": "empty.toml"}, "describes no scenario"),
         ({"scenarios": "far.toml"}, "use 1s or less"),
-        ({"scenarios": "huge.toml"}, "at most 1 MiB"),
+        ({"scenarios": "huge.toml"}, "over the limit of 1 MiB"),
         ({"scenarios": "native.toml"}, "two scenarios are named 'native'"),
         ({"scenarios": "metro.toml,lossy.toml"}, "two scenarios have the label"),
         ({"scenarios": "hami:control"}, "runs under no product"),

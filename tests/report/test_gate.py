@@ -44,7 +44,7 @@ def test_the_summary_judges_the_average_and_each_model_with_failures_first(cli):
 
 def test_a_cell_that_failed_a_proof_fails_the_gate_in_any_scenario(cli, tmp_path):
     run = make_run(LOSSES)
-    run.rounds[0].visits[2].evidence.libraries = []
+    run.rounds[0].samples[2].evidence.libraries = []
     result = cli("check", save(run, tmp_path / "run"), *limits("local=99%"))
     assert result.code == 1
     assert "FAIL: Cross AZ, a: bypassed: libacme.so is not mapped" in result.out
@@ -52,7 +52,7 @@ def test_a_cell_that_failed_a_proof_fails_the_gate_in_any_scenario(cli, tmp_path
 
 def test_a_loss_that_a_hidden_limiter_keeps_low_does_not_pass(cli, tmp_path):
     run = make_run({"a": {"local": 0}})
-    run.rounds[0].visits[1].telemetry.sustained_step_ms = 10.0
+    run.rounds[0].samples[1].telemetry.sustained_step_ms = 10.0
     result = cli("check", save(run, tmp_path / "run"), *limits("10%"))
     assert (result.code, "INCONCLUSIVE: Local was slower under steady load" in result.out) == (3, True)
 

@@ -114,13 +114,16 @@ def test_a_named_run_gives_its_scenario_of_that_name_and_keeps_its_failures(cli)
 def test_runs_made_apart_must_have_done_the_same_work(cli):
     def user_run(name, digest):
         run = make_run({"a": {}})
-        run.header.plan = replace(run.header.plan, workloads=(Workload("a", None, UserFunction("a.py", "f", digest)),))
+        run.header.plan = replace(
+            run.header.plan,
+            workloads=(Workload("a", None, UserFunction("a.py", "f", digest), identity={"file": digest}),),
+        )
         return save(run, Path(name))
 
     cli.run("before", {"a": {}}), cli.run("fp32", {"a": {}}, dtype="fp32"), cli.run("other", {"z": {}})
     assert "another dtype for a" in cli.refusal("report", "native=before", "vgpu=fp32")
     assert "no model that native has" in cli.refusal("report", "native=before", "vgpu=other")
-    assert "SHA-256" in cli.refusal("report", f"native={user_run('x', 'aa')}", f"vgpu={user_run('y', 'bb')}")
+    assert "(its file)" in cli.refusal("report", f"native={user_run('x', 'aa')}", f"vgpu={user_run('y', 'bb')}")
     assert "no input is named native" in cli.refusal("report", "one=before", "two=other")
     assert "other has no name" in cli.refusal("report", "native=before", "other")
 

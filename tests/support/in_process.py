@@ -12,7 +12,7 @@ from harness.cli.main import main
 from tests.support.cli import REPOSITORY
 from tests.support.made_runs import make_run, save
 
-DATA = REPOSITORY / "tests/results/data"
+DATA = REPOSITORY / "tests/importers/data"
 UPSTREAM = DATA / "tensorfusion-2025-07-06.csv"
 
 

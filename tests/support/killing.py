@@ -16,16 +16,16 @@ FLAGS = (
 VICTIMS = ("controller", "agent", "everything")
 
 
-def saved_visits(harness):
-    return [visit for measured in load_run(harness.folder / "run").rounds for visit in measured.visits]
+def saved_samples(harness):
+    return [sample for measured in load_run(harness.folder / "run").rounds for sample in measured.samples]
 
 
 def kill_and_resume(harness, victim, after_s):
-    """Gives the number of visits that had been saved, or None if the run had no folder yet."""
+    """Gives the number of samples that had been saved, or None if the run had no folder yet."""
     controller = harness.start("compare", *FLAGS)
     time.sleep(after_s)
     has_folder = (harness.folder / "run").exists()
-    seen = saved_visits(harness) if has_folder else []
+    seen = saved_samples(harness) if has_folder else []
     _kill(harness, controller, victim)
     controller.communicate()
     wait_until(lambda: not harness.processes(), patience_s=15)
@@ -37,13 +37,13 @@ def kill_and_resume(harness, victim, after_s):
         assert not has_folder
         return None
 
-    survivors = saved_visits(harness)
+    survivors = saved_samples(harness)
     assert survivors[: len(seen)] == seen
     assert harness("report", "run").returncode == 0
     summary = harness.summary("compare", "--resume", "--run-dir", "run")
     assert summary["finished"]
     assert causes(summary) == {}
-    assert saved_visits(harness)[: len(survivors)] == survivors
+    assert saved_samples(harness)[: len(survivors)] == survivors
     return len(survivors)
 
 

@@ -15,7 +15,7 @@ UPSTREAMS = {"ngpu": "NGPU Mode", "local": "Local", "same-az": "Same AZ", "cross
 
 
 def scenario(name, product="acme", rtt_ms=None, swept=False):
-    layer = Layer(product, product, "remote", Mode(), {}, Proof(libraries=("libacme.so",)), 2, has_port=False)
+    layer = Layer(product, product, "remote", Mode(), {}, Proof(libraries=("libacme.so",)), has_port=False)
     label = UPSTREAMS.get(name, name)
     return Scenario(name, label, label, layer, None if rtt_ms is None else Link(rtt_ms / 1e3), swept)
 
@@ -48,17 +48,18 @@ def make_run(
     started, last = f"2027-01-02T00:00:{seed % 60:02}+00:00", rounds if finished else None
     header = records.Header(records.FORMAT_VERSION, started, "harness compare", Options(), plan, machine, last)
 
-    def visit(model, own, luck):
+    def sample(model, own, luck):
         loss = losses[model].get(own.name, 0)
         if isinstance(loss, records.Fault):
-            return records.Visit(model, own.name, fault=loss)
+            return records.CellSample(model, own.name, "interleaved", fault=loss)
         step_ns = 1e6 * native_ms * (1 + loss / 100) * math.exp(spread * (luck + draw.gauss(0, 1)) / 2)
         step_times = [round(step_ns * (1.02 if index % 2 else 0.98)) for index in range(steps)]
-        return records.Visit(
+        return records.CellSample(
             model,
             own.name,
+            "interleaved",
             loaded=records.Loaded(0.4, 0.1, step_ns / 1e9, [OUTPUTS] * 3, device, [device], ["float32"]),
-            turns=[records.Turn(step_times, throttle_reasons=[])] * turns,
+            turns=[records.Turn([records.Figure(step_times)], throttle_reasons=[])] * turns,
             causal_test=records.CausalTest(0.03, 0.036) if own.link else None,
             telemetry=records.Telemetry(1980, utilisation_pct=80.0, throttle_reasons=[]) if gpu else None,
             evidence=records.Evidence(OUTPUTS, ["libacme.so"] if own.layer else []),
@@ -71,10 +72,10 @@ def make_run(
             number,
             elapsed_s=30.0 * number,
             idle_card=records.IdleCard(0, 0, 0.0),
-            links={each.name: records.LinkFacts("tun", 1e10, "cubic") for each in linked},
+            links={each.name: records.LinkFacts("tun", 1e10) for each in linked},
             probes={each.name: records.RttProbe(each.link.rtt_s + 5e-5, 5e-5, 100) for each in linked},
-            startups={each.name: records.Startup(8.0) for each in scenarios},
-            visits=[visit(model, each, lucks[each.name]) for model in losses for each in scenarios],
+            startups={each.name: {1: records.Startup(8.0)} for each in scenarios},
+            samples=[sample(model, each, lucks[each.name]) for model in losses for each in scenarios],
         )
 
     return records.Run(header, [one_round(number) for number in range(1, rounds + 1)])

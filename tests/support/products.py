@@ -3,11 +3,12 @@
 import json
 from contextlib import contextmanager
 
-from harness import protocol
 from harness.hosts.capabilities import AgentCapabilities
+from harness.hosts.kubernetes.pod_agent import PodAgent
 from harness.hosts.local import local_agent
 from harness.plan.options import Options
-from harness.plan.resolve import resolve
+from harness.rpc import requests as rpc
+from tests.support.agents import plan_from
 from tests.support.cli import REPOSITORY, SUPPORT
 
 ECHO_SERVER = ["{python}", str(SUPPORT / "echo_server.py"), "{bind_host}", "{bind_port}"]
@@ -30,9 +31,10 @@ def agent_of_a_pod(harness, product_text, scenario):
     vgpu = str(harness.folder / harness.write("acme.toml", product_text))
     options = Options(client_host="k8s://none", vgpu=vgpu, scenarios=scenario, command="true", device="cpu")
     with local_agent() as agent:
-        plan = resolve(options, AgentCapabilities(agent))
-        protocol.require(agent, protocol.Prepare(plan, None, ""))
-        yield agent
+        plan = plan_from(options, AgentCapabilities(agent))
+        pod = PodAgent(agent, plan.scenarios[1])
+        rpc.require(pod, rpc.Prepare(plan, None, ""))
+        yield pod
 
 
 def _pairs(table):

@@ -4,13 +4,15 @@ import math
 import random
 from dataclasses import dataclass
 
-from harness import protocol
+from msgspec.structs import replace
+
 from harness.analysis.summary import summarise
-from harness.measure.crew import Stopwatch
+from harness.measure.pool import Stopwatch
 from harness.measure.schedule import Schedule
 from harness.plan.model import Layer, Mode, Plan, Proof, Scenario, Workload
 from harness.plan.options import Options
-from harness.results.records import FORMAT_VERSION, Evidence, Fault, Header, Loaded, Machine, Run, Startup, Turn
+from harness.results.records import FORMAT_VERSION, Evidence, Fault, Figure, Header, Loaded, Machine, Run, Startup, Turn
+from harness.rpc import requests as rpc
 
 # Near the suite's on an H200.
 STEP_MS = (1.2, 11.0, 2.0, 0.6, 5.0, 7.0, 4.0, 4.5, 7.5, 12.0, 2.5)
@@ -41,40 +43,34 @@ class SimulatedAgent:
         self._phase = self._random.uniform(0, math.tau)
         self._process, self._step_s = {}, {}
 
-    def ask_all(self, requests):
+    def ask_all(self, requests, in_order=False):
         began, ends, answers = self.now, [self.now], []
         for request in requests:
-            self.now = began
+            self.now = self.now if in_order else began
             self.requests.append(request)
             answers.append(self.answer(request))
             ends.append(self.now)
-        self.now = max(ends)
-        return answers
-
-    def ask_in_order(self, requests):
-        answers = []
-        for request in requests:
-            answers += self.ask_all([request])
-            if isinstance(answers[-1], Fault):
+            if in_order and isinstance(answers[-1], Fault):
                 break
+        self.now = max(ends)
         return answers
 
     def answer(self, request):
         kind, noise = type(request), self._noise
-        if kind is protocol.TakeTurn:
+        if kind is rpc.TakeTurn:
             return self._turn(request)
-        if kind is protocol.Start:
+        if kind is rpc.StartWorker:
             self.now += STARTUP_S
             self._process[request.scenario] = self._random.gauss(0, 1)
             return Startup(STARTUP_S)
-        if kind is protocol.Load:
+        if kind is rpc.Load:
             self.now += LOAD_S
-            name, shared = request.workload.name, noise.correlation
+            name, shared = request.workload, noise.correlation
             luck = shared**0.5 * self._process[request.scenario] + (1 - shared) ** 0.5 * self._random.gauss(0, 1)
             ratio = TRUE_RATIOS[name] if request.scenario == "product" else 1
             self._step_s[request.scenario] = step_s = MODELS[name] * ratio * math.exp(luck * noise.spread / 2**0.5)
-            return Loaded(LOAD_S, step_s, step_s, [], None, [], [])
-        return {protocol.GiveEvidence: Evidence([], []), protocol.ReadLog: ""}.get(kind)
+            return Loaded(LOAD_S, step_s, step_s, [[]] * 3, "cpu", ["cpu"], [])
+        return {rpc.GiveEvidence: Evidence([], []), rpc.ReadLog: ""}.get(kind)
 
     def _turn(self, request):
         noise = self._noise
@@ -89,7 +85,7 @@ class SimulatedAgent:
         ):
             steps[int(at_s / step_s)] += round(self._random.expovariate(1 / noise.stall_s) * 1e9)
         self.now += sum(steps) / 1e9
-        return Turn(steps)
+        return Turn([Figure(steps)])
 
 
 class NoRecorder:
@@ -101,8 +97,10 @@ class NoRecorder:
 
 
 def empty_run(seed=0, models=MODELS, time_budget_s=300.0, ci_width=0.02, mode=None, control=False):
-    layer = Layer("simulated", "simulated", "ngpu", mode or Mode(), {}, Proof(), burst_s=2, has_port=False)
+    layer = Layer("simulated", "simulated", "ngpu", mode or Mode(), {}, Proof(), has_port=False)
     other = Scenario("control", "Control", "Control") if control else Scenario("product", "Product", "Product", layer)
+    if mode and mode.exclusive:
+        other = replace(other, runs_alone=True, warm_up_s=2)
     plan = Plan(
         scenarios=(Scenario("native", "Native", "Native"), other),
         workloads=tuple(Workload(name, "fp32") for name in models),

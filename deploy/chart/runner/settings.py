@@ -1,12 +1,14 @@
 """Turns the chart's values into the harness's flags and its harness.toml."""
 
-import argparse
 import json
 from collections import defaultdict
 from typing import Any
 
-import msgspec
+import tomli_w
+import typer
 
+from harness.cli.flags import options_from
+from harness.cli.main import app
 from harness.plan.catalogue import GROUPS
 from harness.plan.options import Options
 
@@ -20,8 +22,10 @@ _SWITCHES = ("enabled", "inject-container", "is-local-gpu", "sidecar-worker", "i
 
 
 def read_values(text: str) -> Values:
-    """Helm drops a key that is given no value. It then reads as empty."""
-    values: Values = json.loads(text, object_hook=lambda table: defaultdict(dict, table))
+    """A key that is given no value reads as empty, whether or not Helm has dropped it."""
+    values: Values = json.loads(
+        text, object_hook=lambda table: defaultdict(dict, {key: own for key, own in table.items() if own is not None})
+    )
     return values
 
 
@@ -45,10 +49,9 @@ def compare_flags(values: Values, shard: int) -> list[str]:
 
 def options_in(flags: list[str]) -> Options:
     """`extraArgs` may override any of the values. What is no option is left for `harness compare` to refuse."""
-    parser = argparse.ArgumentParser("extraArgs", argparse.SUPPRESS, add_help=False, allow_abbrev=False)
-    for name in Options.__struct_fields__:
-        parser.add_argument(f"--{name.replace('_', '-')}", action="append" if name == "set" else "store")
-    return msgspec.convert(vars(parser.parse_known_args(flags)[0]), Options)
+    verb = typer.main.get_group(app).commands["compare"]
+    parsed = verb.make_context("compare", list(flags), ignore_unknown_options=True, resilient_parsing=True)
+    return options_from(parsed.params)
 
 
 def config_text(values: Values, shard: int, job: str, job_uid: str) -> str:
@@ -71,7 +74,8 @@ def config_text(values: Values, shard: int, job: str, job_uid: str) -> str:
         for key, text in _texts(table).items():
             config = _merged(config, _placed(kind, key, text))
     config = _merged(config, {"kubernetes": values["kubernetes"], "products": values["products"]})
-    return "".join(f"{name} = {_toml(table)}\n" for name, table in config.items())
+    # Helm's own toToml writes 50 as 50.0.
+    return tomli_w.dumps(config)
 
 
 def _placed(kind: str, key: str, text: str) -> Values:
@@ -92,13 +96,3 @@ def _merged(first: Values, second: Values) -> Values:
 def _texts(table: Values) -> dict[str, str]:
     """YAML reads an unquoted `true` or `2` as no string, but labels and quantities are."""
     return {key: value if isinstance(value, str) else json.dumps(value) for key, value in table.items()}
-
-
-def _toml(value: object) -> str:
-    # Helm's own toToml writes 50 as 50.0. TOML's inline values are JSON's, but for tables and one control character.
-    if isinstance(value, dict):
-        pairs = (f"{_toml(key)} = {_toml(item)}" for key, item in value.items() if item is not None)
-        return "{" + ", ".join(pairs) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

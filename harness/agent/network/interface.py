@@ -11,7 +11,7 @@ from pyroute2 import IPRoute, NetlinkError
 
 from harness.agent.network.messages import Route
 from harness.agent.network.netem import explained, set_netem
-from harness.agent.network.paths import Path
+from harness.agent.network.paths import NetworkPath
 from harness.errors import HarnessError
 from harness.plan.model import Link
 
@@ -23,7 +23,7 @@ _DELAYED_BAND = _ROOT + 2
 _ETH_P_IP = 0x0800
 
 
-class InterfacePath(Path):
+class InterfacePath(NetworkPath):
     def __init__(self, name: str, server: tuple[str, int] | None) -> None:
         self._name = name
         self._lock: socket.socket | None = None

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from harness.plan.model import Link, Network
-from harness.protocol import Crossing, Gate, Request
 from harness.results.records import LinkFacts, RttProbe
+from harness.rpc.requests import CheckNetwork, Forwarder, HostAddresses, Request
 
 
 class Route(Struct):
@@ -24,12 +24,6 @@ class Traffic(Struct):
     received: int
 
 
-class Try(Request[None]):
-    network: Network
-    # Try a private namespace instead of a link.
-    private: bool = False
-
-
 class Build(Request[LinkFacts]):
     """Without a link it gives plain loopback, in a private namespace if the shaper has one."""
 
@@ -39,11 +33,11 @@ class Build(Request[LinkFacts]):
     # Loopback must be private, whatever the shaper.
     private: bool = False
     # The relay leads on to a server on another host.
-    gate: Gate | None = None
+    forwarder: Forwarder | None = None
 
 
-class BuildGate(Request[Gate]):
-    crossing: Crossing
+class BuildForwarder(Request[Forwarder]):
+    addresses: HostAddresses
     private: bool
     core: int | None
 
@@ -68,4 +62,4 @@ class CountBytes(Request[Traffic | None]):
     pass
 
 
-LinkRequest = Try | Build | BuildGate | Probe | NewRoute | Rest | Hold | CountBytes
+LinkRequest = CheckNetwork | Build | BuildForwarder | Probe | NewRoute | Rest | Hold | CountBytes

@@ -46,11 +46,6 @@ class Namespace:
         return [*users, str(own / "fd" / str(self.descriptor))]
 
 
-def congestion_control() -> str:
-    setting = _TCP / "tcp_congestion_control"
-    return setting.read_text().strip() if setting.exists() else "unknown"
-
-
 def _unshare_network() -> None:
     try:
         linux.unshare(linux.CLONE_NEWNET)
@@ -73,6 +68,6 @@ def _steady_tcp() -> None:
         ("tcp_congestion_control", "cubic"),
     ]
     for name, value in wishes:
-        # Containers mount these read-only, and a host may not allow cubic. The run records what it got.
+        # Containers mount these read-only, and a host may not allow cubic.
         with suppress(OSError):
             (_TCP / name).write_text(value)

@@ -5,17 +5,17 @@ from statistics import median
 from msgspec.structs import replace
 
 from harness.agent.network import messages
-from harness.agent.network.gate import GatePath
+from harness.agent.network.forwarder import ForwarderPath
 from harness.agent.network.interface import InterfacePath
-from harness.agent.network.namespaces import congestion_control
 from harness.agent.network.netem import NetemPath
-from harness.agent.network.paths import Path, PrivatePath
+from harness.agent.network.paths import NetworkPath, PrivatePath
 from harness.agent.network.probe import HandshakeProber, Prober, require_listening, start_echo
 from harness.agent.network.relay import RelayPath
 from harness.agent.network.tun import TunPath
 from harness.plan.model import Link, Network
-from harness.protocol import Gate
 from harness.results.records import LinkFacts, RttProbe
+from harness.rpc.child import serve_parent
+from harness.rpc.requests import CheckNetwork
 
 _CALIBRATION_PASSES = 4
 _CLOSE_ENOUGH_S = 15e-6
@@ -23,9 +23,9 @@ _CLOSE_ENOUGH_S = 15e-6
 _MAX_TRIM_S = 0.0005
 
 
-def build_path(network: Network, link: Link | None, core: int | None = None, private: bool = False) -> Path:
+def build_path(network: Network, link: Link | None, core: int | None = None, private: bool = False) -> NetworkPath:
     if link is None:
-        return Path() if (network.shaper == "relay" or network.interface) and not private else PrivatePath()
+        return NetworkPath() if (network.shaper == "relay" or network.interface) and not private else PrivatePath()
     if network.interface:
         return InterfacePath(network.interface, network.server)
     if network.shaper == "netem":
@@ -33,48 +33,40 @@ def build_path(network: Network, link: Link | None, core: int | None = None, pri
     return TunPath(link, core) if network.shaper == "tun" else RelayPath(core, network.server)
 
 
-class RealLink:
-    """From this host to the gate on another."""
-
-    def __init__(self, gate: Gate) -> None:
-        self.through_gate = Prober((gate.host, gate.echo_port))
-        # The other kernel answers a handshake, so this leaves the gate out.
-        self.bare = HandshakeProber((gate.host, gate.echo_port))
-
-
 class LinkOwner:
-    _path: Path
+    _path: NetworkPath
     _prober: Prober | HandshakeProber
     _link: Link | None = None
     # The link as the shaper is told it, which calibration has trimmed.
     _setting: Link | None = None
     # From the relay on to a server that already runs, which the relay's own probe does not cover.
     _onward_rtt_s = 0.0
-    _real_link: RealLink | None = None
+    # The echo beside a forwarder on another host, and its address.
+    _far_echo: Prober | None = None
+    _far_address: tuple[str, int]
 
     def handle(self, request: messages.LinkRequest) -> object:
         match request:
-            case messages.Try(network, private):
+            case CheckNetwork(network, private):
                 self._open(messages.Build(network, None if private else Link(), private=private))
                 self._path.rest()
                 return None
             case messages.Build(network, link):
                 self._open(request)
-                probers = [self._prober, *([self._real_link.through_gate] if self._real_link else [])]
-                rates = [prober.bits_per_s(median(prober.rtts())) for prober in probers]
+                rates = [each.bits_per_s(median(each.rtts())) for each in (self._prober, self._far_echo) if each]
                 self._path.rest()
                 slowest = min(filter(None, rates), default=None)
-                return LinkFacts(network.shaper if link else None, slowest, congestion_control())
-            case messages.BuildGate(crossing, private, core):
-                self._path = GatePath(crossing, private, core)
-                return self._path.gate
+                return LinkFacts(network.shaper if link else None, slowest)
+            case messages.BuildForwarder(addresses, private, core):
+                self._path = ForwarderPath(addresses, private, core)
+                return self._path.forwarder
             case messages.Probe():
                 self._calibrate()
-                if self._real_link:
-                    self._onward_rtt_s = median(self._real_link.through_gate.rtts())
+                if self._far_echo:
+                    self._onward_rtt_s = median(self._far_echo.rtts())
                 probe = self._probe(self._setting)
-                if self._real_link:
-                    probe.own_rtt_s = median(self._real_link.bare.rtts())
+                if self._far_echo:  # The other kernel answers a handshake, so this leaves the forwarder out.
+                    probe.own_rtt_s = median(HandshakeProber(self._far_address).rtts())
                 self._path.rest()
                 return probe
             case messages.NewRoute():
@@ -89,15 +81,17 @@ class LinkOwner:
             case messages.CountBytes():
                 return self._path.traffic()
 
-    def _open(self, order: messages.Build) -> None:
-        network, link = order.network, order.link
+    def _open(self, request: messages.Build) -> None:
+        network, link = request.network, request.link
         if network.server:
             require_listening(network.server)
         if network.server and not network.interface:
             self._onward_rtt_s = median(HandshakeProber(network.server).rtts())
-        if gate := order.gate:
-            self._real_link, network = RealLink(gate), replace(network, server=(gate.host, gate.port))
-        self._path = path = build_path(network, link, order.delay_line_core, order.private)
+        if forwarder := request.forwarder:
+            self._far_address = (forwarder.host, forwarder.echo_port)
+            self._far_echo = Prober(self._far_address)
+            network = replace(network, server=(forwarder.host, forwarder.port))
+        self._path = path = build_path(network, link, request.delay_line_core, request.private)
         self._prober = HandshakeProber(path.server) if isinstance(path, InterfacePath) else Prober(start_echo(path))
         self._link = self._setting = link
         self._shape()
@@ -132,3 +126,7 @@ class LinkOwner:
             samples=len(delayed),
             dropped_packets=self._path.dropped_packets(),
         )
+
+
+if __name__ == "__main__":
+    serve_parent(messages.LinkRequest, LinkOwner().handle)

@@ -18,7 +18,7 @@ MTU = 9000
 _WORKER_HOST, _SERVER_HOST = "10.213.0.1", "10.213.0.2"
 
 
-class Path:
+class NetworkPath:
     """Plain loopback on the host. The owning process stays on the worker's side."""
 
     server_host = LOOPBACK
@@ -50,7 +50,7 @@ class Path:
         return nullcontext()
 
 
-class PrivatePath(Path):
+class PrivatePath(NetworkPath):
     """Loopback in a namespace that holds the server and the worker alone."""
 
     _counted_interface = "lo"

@@ -5,8 +5,8 @@ import struct
 import time
 from contextlib import suppress
 
-from harness.agent.network.forking import run_in_child
-from harness.agent.network.paths import Path
+from harness.agent.linux import run_in_child
+from harness.agent.network.paths import NetworkPath
 from harness.errors import HarnessError
 
 _SIZE = struct.Struct("!Q")
@@ -16,7 +16,7 @@ _CHUNK_BYTES = 1 << 20
 _HANDSHAKES, _HANDSHAKE_TIMEOUT_S = 15, 10
 
 
-def start_echo(path: Path) -> tuple[str, int]:
+def start_echo(path: NetworkPath) -> tuple[str, int]:
     """For one Prober, at the server's end of the path. Gives its address from the worker's end."""
     with path.listen() as listener:
         run_in_child(lambda: _acknowledge(listener))

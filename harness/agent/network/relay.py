@@ -4,17 +4,17 @@ import functools
 import socket
 from contextlib import suppress
 
+from harness.agent.linux import run_in_child
 from harness.agent.network import delay_line
-from harness.agent.network.forking import run_in_child
 from harness.agent.network.messages import Route, Traffic
-from harness.agent.network.paths import LOOPBACK, Path
+from harness.agent.network.paths import LOOPBACK, NetworkPath
 from harness.plan.model import Link
 
 _CHUNK_BYTES = 120 << 10
 _CONNECT_TIMEOUT_S = 10
 
 
-class RelayPath(Path):
+class RelayPath(NetworkPath):
     def __init__(
         self,
         core: int | None,

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from harness.agent.network.messages import Hold
 from harness.agent.process import Process, Responder
-from harness.interpreter import python_module
 from harness.plan.model import Network
-from harness.protocol import Request
-from harness.redaction import secrets_in
+from harness.plan.redaction import secrets_in
+from harness.rpc.child import python_module
+from harness.rpc.requests import Request
 
 T = TypeVar("T")
 
@@ -21,7 +21,8 @@ _TIMEOUT_S = 180
 
 class LinkControl:
     def __init__(self, network: Network) -> None:
-        command = python_module("harness.agent.network")
+        self.network = network
+        command = python_module("harness.agent.network.owner")
         undo = [*python_module("harness.agent.network.interface"), network.interface] if network.interface else []
         self._owner = Responder(
             functools.partial(Process, "link", command, dict(os.environ), secrets_in(os.environ), undo=undo)

@@ -6,8 +6,8 @@ import struct
 
 import psutil
 
+from harness.agent.linux import run_in_child
 from harness.agent.network import delay_line
-from harness.agent.network.forking import run_in_child
 from harness.agent.network.paths import INTERFACE, JoinedPath
 from harness.errors import HarnessError
 from harness.plan.model import Link

@@ -8,18 +8,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
-
-from harness import protocol
 from harness.errors import HarnessError, UsageError
-from harness.hosts.connection import AgentConnection, LostAgentError
+from harness.hosts.connection import LostAgentError
 from harness.hosts.kubernetes.cluster import Cluster, PodError
 from harness.hosts.kubernetes.manifest import HOLD_CONTAINER, Manifests
+from harness.hosts.kubernetes.pod_agent import PodAgent
 from harness.hosts.remote import Launch, remote_agent
 from harness.hosts.routing import in_stretches
 from harness.plan.model import NATIVE, HubModel
-from harness.protocol import Request
 from harness.results.records import Fault
+from harness.rpc import requests as rpc
+from harness.rpc.requests import Request
 
 T = TypeVar("T")
 
@@ -30,7 +29,7 @@ class _Pod:
     # None for one that only answers the checks before a run.
     scenario: str | None
     stack: ExitStack = field(default_factory=ExitStack)
-    agent: AgentConnection = field(init=False)
+    agent: PodAgent = field(init=False)
     has_measured: bool = False
 
 
@@ -43,16 +42,15 @@ class Pods:
         self._scenarios = {scenario.name: scenario for scenario in manifests.scenarios}
         self._proven = proven | {NATIVE}
         self._pod: _Pod | None = None
-        self._preparation: protocol.Prepare | None = None
-        self._links: dict[str, protocol.OpenLink] = {}
+        self._preparation: rpc.Prepare | None = None
+        self._links: dict[str, rpc.OpenLink] = {}
 
-    def ask_all(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
-        return [self._ask([request])[0] for request in requests]
+    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+        return in_stretches(
+            requests, lambda each: getattr(each, "scenario", each), lambda own: self._ask(own, in_order)
+        )
 
-    def ask_in_order(self, requests: Sequence[Request[T]]) -> list[T | Fault]:
-        return in_stretches(requests, lambda request: getattr(request, "scenario", request), self._ask)
-
-    def open(self, scenario: str | None) -> _Pod:
+    def open(self, scenario: str | None) -> None:
         self.remove()
         manifest = self._manifests.of(self._scenarios[scenario] if scenario else None, self.node)
         # Noted first, so that an interruption cannot leave a pod that nobody knows of.
@@ -60,8 +58,8 @@ class Pods:
         self.node = self._cluster.start(manifest)
         mend = "build the image from this harness's clone with `docker build .`, push it, and name it in [kubernetes]"
         launch = Launch(f"pod {pod.name}", lambda _: mend, first_line=HOLD_CONTAINER)
-        pod.agent = pod.stack.enter_context(remote_agent(self._cluster.shell(pod.name), launch))
-        return pod
+        connection = pod.stack.enter_context(remote_agent(self._cluster.shell(pod.name), launch))
+        pod.agent = PodAgent(connection, self._scenarios[scenario or NATIVE])
 
     def remove(self) -> None:
         if pod := self._pod:
@@ -78,71 +76,68 @@ class Pods:
             command = f"kubectl delete pod -n {self._cluster.namespace} {self._pod.name}"
             print(f"Warning: a pod may be left until its deadline ({error}); run `{command}`", file=sys.stderr)
 
-    def _ask(self, requests: list[Any]) -> list[Any]:
+    def _ask(self, requests: list[Any], in_order: bool) -> list[Any]:
         """They are all for one scenario."""
         first, pod = requests[0], self._pod
         scenario = getattr(first, "scenario", None)
-        if isinstance(first, protocol.Prepare):
+        if isinstance(first, rpc.Prepare):
             self._preparation = first
-        elif isinstance(first, protocol.ReadIdleCard):
-            return [self._begin_round(first)]
-        if pod and scenario in (None, pod.scenario):
-            answers = self._exchange(pod, requests)
-        elif isinstance(first, protocol.ReadLog | protocol.Stop):
-            return ["" if isinstance(first, protocol.ReadLog) else None]
-        else:
-            answers = self._in_new_pod(scenario or NATIVE, requests)
-        if isinstance(first, protocol.OpenLink) and not isinstance(answers[0], Fault):
+        elif isinstance(first, rpc.BeginRound):
+            if pod and pod.has_measured:
+                self.remove()
+            return [None]
+        elif isinstance(first, rpc.ReadIdleCard) and not (pod and pod.scenario in (None, NATIVE)):
+            return [None]  # Only native's pod sees the card as it is.
+        if not (pod and scenario in (None, pod.scenario)):
+            if isinstance(first, rpc.ReadLog | rpc.Stop):
+                return ["" if isinstance(first, rpc.ReadLog) else None]
+            if fault := self._replace_pod(scenario or NATIVE, first):
+                return [fault]
+        answers = self._exchange(requests, in_order)
+        if isinstance(first, rpc.OpenLink) and not isinstance(answers[0], Fault):
             self._links[first.scenario] = first
         return answers
 
-    def _begin_round(self, request: protocol.ReadIdleCard) -> object:
-        """Each round has new pods, as it has new workers. Only native's sees the card as it is."""
-        pod = self._pod
-        idle = self._exchange(pod, [request])[0] if pod and pod.scenario in (None, NATIVE) else None
-        if self._pod and self._pod.has_measured:
-            self.remove()
-        return idle
-
-    def _in_new_pod(self, scenario: str, requests: list[Any]) -> list[Any]:
+    def _replace_pod(self, scenario: str, first: object) -> Fault | None:
         try:
-            pod = self.open(scenario)
+            self.open(scenario)
         except (PodError, UsageError) as error:
             self.remove()
             # A fault counts for good. It must not void earlier rounds because someone else has taken the card.
             if scenario in self._proven:
                 raise LostAgentError(str(error)) from error
-            return [Fault("failed", str(error))]
+            return Fault("failed", str(error))
         self._proven.add(scenario)
-        for step in self._set_up(scenario, requests[0]):
-            if isinstance(fault := self._exchange(pod, [step])[0], Fault):
+        for step in self._set_up(scenario, first):
+            if isinstance(fault := self._exchange([step])[0], Fault):
                 self.remove()
-                return [fault]
-        return self._exchange(pod, requests)
+                return fault
+        return None
 
     def _set_up(self, scenario: str, first: object) -> Iterator[Request[Any]]:
         """What an agent that had been there from the start would have been asked."""
         assert self._preparation is not None
-        settings = self._scenarios[scenario].mode.pod
-        # An injected layer answers for NVML too, over the link that is being measured.
-        yield replace(self._preparation, card=None) if settings and settings.injected else self._preparation
+        yield self._preparation
         for workload in self._preparation.plan.workloads:
             if isinstance(workload.source, HubModel):
-                yield protocol.CheckWorkload(workload)
-        if (link := self._links.get(scenario)) and not isinstance(first, protocol.OpenLink):
+                yield rpc.CheckWorkload(workload)
+        if (link := self._links.get(scenario)) and not isinstance(first, rpc.OpenLink):
             yield link
-            if not isinstance(first, protocol.ProbeLink):
-                yield protocol.ProbeLink(scenario)
+            if not isinstance(first, rpc.ProbeLink):
+                yield rpc.ProbeLink(scenario)
 
-    def _exchange(self, pod: _Pod, requests: list[Any]) -> list[Any]:
+    def _exchange(self, requests: list[Any], in_order: bool = False) -> list[Any]:
+        pod = self._pod
+        assert pod is not None
         pod.has_measured |= hasattr(requests[0], "scenario")
         try:
-            return pod.agent.ask_in_order(requests)
+            return pod.agent.ask_all(requests, in_order)
         except LostAgentError as error:
             status = self._cluster.last_status(pod.name)
             if status and status.ran_out_of_memory:
                 self.remove()
-                return [Fault("failed", f"pod {pod.name} ran out of memory; raise `resources` in harness.toml")]
+                cause = f"pod {pod.name} ran out of memory; raise `resources` in harness.toml"
+                return [Fault("failed", cause)] * len(requests)
             reason = status.ending if status else "it was deleted"
             raise LostAgentError(f"{error}: {reason}" if reason else str(error)) from error
 

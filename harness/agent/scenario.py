@@ -1,0 +1,146 @@
+"""A scenario's link and server, which all its workers share."""
+
+import shutil
+import tempfile
+import time
+from contextlib import ExitStack
+from subprocess import DEVNULL
+from typing import NamedTuple, Unpack
+
+from harness.agent.cores import Cores
+from harness.agent.environment import Environment
+from harness.agent.keeper import ProcessSpec
+from harness.agent.network import messages
+from harness.agent.network.remote_control import LinkControl
+from harness.agent.process import Process
+from harness.agent.telemetry import CardReader
+from harness.plan.model import Network, Plan, Scenario
+from harness.plan.user_files import UserFiles
+from harness.rpc import requests as rpc
+
+# A worker can notice that its server has died before the server's keeper has said so.
+_DYING_S = 0.25
+
+
+class RunContext(NamedTuple):
+    """What all the scenarios of a run share on this machine."""
+
+    plan: Plan
+    cores: Cores
+    card: CardReader | None
+    token: str
+    secrets: set[str]
+    files: UserFiles
+
+
+class LinkAndServer:
+    def __init__(self, scenario: Scenario, run: RunContext) -> None:
+        self.scenario, self.run = scenario, run
+        self.link: LinkControl | None = None
+        self.route: messages.Route | None = None
+        self.server: Process | None = None
+        self.secrets = set(run.secrets)
+        # Undone when the scenario stops, the latest first.
+        self.cleanup = ExitStack()
+        self._servers_environment: Environment | None = None
+        self._processes: list[Process] = []
+        self._log = ""
+
+    def handle(self, request: rpc.ScenarioRequest) -> object:
+        core, private = self.run.cores.delay_line, self.scenario.mode.binds_all
+        match request:
+            case rpc.OpenLink(_, forwarder, network):
+                link = self._new_link(network)
+                return link.ask(messages.Build(link.network, self.scenario.link, core, private, forwarder))
+            case rpc.OpenForwarder(_, addresses):
+                return self._new_link().ask(messages.BuildForwarder(addresses, private, core))
+            case rpc.ProbeLink():
+                assert self.link
+                return self.link.ask(messages.Probe())
+            case rpc.StartServer():
+                return self._start_server() if self.scenario.mode.server else None
+            case rpc.CheckServer():
+                assert self.server
+                self.server.require_alive(grace_s=_DYING_S if request.worker_failed else 0)
+                return self.printed(), self.run.card and self.run.card.throttle_reasons()
+            case rpc.WatchCard():
+                time.sleep(request.after_s)
+                return self.run.card and self.run.card.watch(request.seconds)
+            case rpc.ReadLog():
+                self._collect_log()
+                log, self._log = self._log, ""
+                return log
+            case rpc.Stop():
+                self._stop()
+                return None
+
+    def environment(self) -> Environment:
+        """The server's, or with no server one that has a scratch folder of its own."""
+        if self._servers_environment:
+            return self._servers_environment
+        self.route = self.route or (self.link.ask(messages.NewRoute()) if self.link else None)
+        scratch = tempfile.mkdtemp(prefix="harness-")
+        self.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        environment = Environment(self.scenario.layer, self.run.plan.device, scratch, self.run.token, self.route)
+        self.secrets |= environment.secrets
+        return environment
+
+    def launch(
+        self, role: str, command: list[str], env: dict[str, str], stdin: int = DEVNULL, **spec: Unpack[ProcessSpec]
+    ) -> Process:
+        process = Process(role, command, env, self.secrets, self.scenario.proof.never_prints, stdin, **spec)
+        self._processes.append(process)
+        self.cleanup.callback(process.stop)
+        return process
+
+    def printed(self) -> list[str]:
+        return sorted({text for process in self._processes for text in process.output.printed})
+
+    def _new_link(self, network: Network | None = None) -> LinkControl:
+        network = network or self.run.plan.network
+        assert network is not None
+        if self.link:
+            self.link.close()
+        self.link = LinkControl(network)
+        return self.link
+
+    def _start_server(self) -> float:
+        mode, began = self.scenario.mode, time.monotonic()
+        deadline = began + self.run.plan.timeout_s
+        self._servers_environment = environment = self.environment()
+        self.server = self.launch(
+            "server",
+            environment.command(mode.server),
+            environment.variables(mode.server_env),
+            namespaces=self.route.server_namespaces if self.route else (),
+            cores=self.run.cores.servers,
+            scratch=environment.scratch,
+            stop=environment.command(mode.stop),
+        )
+        while not self._is_ready(self.server, environment, deadline):
+            self.server.require_alive(grace_s=0.02)
+            if time.monotonic() > deadline:
+                raise self.server.timed_out("become ready")
+        return time.monotonic() - began
+
+    def _is_ready(self, server: Process, environment: Environment, deadline: float) -> bool:
+        layer, route = self.scenario.layer, self.route
+        assert layer is not None
+        if route and layer.has_port and not server.listens_on(route.bind_port):
+            return False
+        if not layer.mode.ready:
+            return True
+        command, variables = environment.command(layer.mode.ready), environment.variables(layer.mode.server_env)
+        check = Process("check", command, variables, self.secrets, namespaces=route.server_namespaces if route else ())
+        return check.succeeds_by(deadline)
+
+    def _collect_log(self) -> None:
+        for process in self._processes:
+            self._log += "".join(f"{process.role}: {line}\n" for line in process.output.take().splitlines())
+
+    def _stop(self) -> None:
+        self.cleanup.close()
+        self._collect_log()
+        self._processes, self.server, self.route, self._servers_environment = [], None, None, None
+        if self.link:
+            self.link.ask(messages.Rest())

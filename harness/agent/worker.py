@@ -1,0 +1,122 @@
+"""The agent's handle on one worker."""
+
+import functools
+import os
+import time
+from pathlib import Path
+from statistics import median_low
+from typing import cast
+
+from harness.agent.network import messages
+from harness.agent.process import Responder
+from harness.agent.scenario import LinkAndServer
+from harness.agent.unpacking import unpack
+from harness.results.records import CausalTest, Startup, Turn
+from harness.rpc import requests as rpc
+from harness.rpc.child import FaultError, fault_with, python_module
+
+
+class Worker:
+    _child: Responder
+
+    def __init__(self, shared: LinkAndServer) -> None:
+        self._shared, self._scenario, self._run = shared, shared.scenario, shared.run
+        # Unlike the controller's copies, these hold their secrets.
+        self._workloads = {workload.name: workload for workload in self._run.plan.workloads}
+        # A worker without a layer has to show that it has none of them.
+        self._proofs = [
+            each.proof for each in self._run.plan.scenarios if each is self._scenario or not self._scenario.layer
+        ]
+        names = (name for proof in self._proofs for name in (*proof.libraries, *proof.absent_libraries))
+        # In the plan, ~ stands for this host's home.
+        self._libraries = {name: os.path.expanduser(name) for name in names}  # noqa: PTH111
+        # --timeout counts only the time spent on this worker's own cell, and not its waits for the others.
+        self._allowance_s = self._run.plan.timeout_s
+
+    def handle(self, request: rpc.WorkerRequest) -> object:
+        began, timeout_s = time.monotonic(), self._run.plan.timeout_s
+        if isinstance(request, rpc.StartWorker | rpc.Load):
+            self._allowance_s = timeout_s
+        is_free = isinstance(request, rpc.StartWorker | rpc.TestCause) or getattr(request, "is_check", False)
+        answer = self._handle(request, began + (timeout_s if is_free else self._allowance_s))
+        self._allowance_s -= 0 if is_free else time.monotonic() - began
+        return answer
+
+    def _handle(self, request: rpc.WorkerRequest, deadline: float) -> object:
+        server = self._shared.server
+        match request:
+            case rpc.StartWorker():
+                return self._start(request, deadline)
+            case rpc.Load(_, name) if self._workloads[name].trains and not self._scenario.mode.trains:
+                raise FaultError(fault_with("its product file says that it cannot train", "unsupported"))
+            case rpc.TakeTurn():
+                return self._take_turn(request, deadline + request.seconds + request.warm_up_s)
+            case rpc.TestCause():
+                return self._test_cause(request)
+            case rpc.GiveEvidence():
+                evidence = self._child.ask(request, deadline, server)
+                evidence.libraries = [name for name, path in self._libraries.items() if path in evidence.libraries]
+                evidence.printed = self._shared.printed()
+                return evidence
+            case _:
+                return self._child.ask(cast(rpc.Request[object], request), deadline, server)
+
+    def _start(self, request: rpc.StartWorker, deadline: float) -> Startup:
+        plan, mode, shared, began = self._run.plan, self._scenario.mode, self._shared, time.monotonic()
+        environment = shared.environment()
+        workloads = [self._workloads[name] for name in request.workloads]
+        self._child = Responder(
+            functools.partial(
+                shared.launch,
+                "worker",
+                [*environment.command(mode.prefix), *python_module(request.module)],
+                environment.variables(mode.env),
+                namespaces=shared.route.worker_namespaces if shared.route else (),
+                # A server still needs the folder while it stops.
+                scratch=None if shared.server else environment.scratch,
+            )
+        )
+        shared.cleanup.callback(self._child.stop)
+        attributes = tuple(number for proof in self._proofs for number in proof.cuda_attributes)
+        settings = rpc.Configure(
+            device=environment.fill(mode.device or plan.device),
+            imports=mode.imports,
+            grad_mode=plan.grad_mode,
+            size=plan.size,
+            seed=plan.seed,
+            workloads=unpack(workloads, self._run.files, Path(environment.scratch)),
+            watched_libraries=tuple(self._libraries.values()),
+            watched_attributes=attributes if any(proof.asks_the_driver for proof in self._proofs) else None,
+            timing_core=self._run.cores.timing,
+        )
+        card = self._child.ask(settings, deadline, shared.server)
+        return Startup(time.monotonic() - began, card=card)
+
+    def _take_turn(self, request: rpc.TakeTurn, deadline: float) -> Turn:
+        link = self._shared.link
+        before = link.ask(messages.CountBytes()) if link else None
+        turn = self._child.ask(request, deadline, self._shared.server)
+        # After the turn, since NVML takes the driver's locks. Throttling takes longer than this to end.
+        turn.throttle_reasons = self._run.card.throttle_reasons() if self._run.card else None
+        if link and before is not None and (after := link.ask(messages.CountBytes())) is not None:
+            turn.sent_bytes, turn.received_bytes = after.sent - before.sent, after.received - before.received
+        return turn
+
+    def _test_cause(self, request: rpc.TestCause) -> CausalTest:
+        """Two trials, or the median of three, so that one stall or one late start decides nothing."""
+        steps = [self._held_step(request) for _ in range(2)]
+        if min(steps) < 0.9 * request.held_s:
+            steps.append(self._held_step(request))
+        return CausalTest(held_s=request.held_s, step_s=median_low(steps))
+
+    def _held_step(self, request: rpc.TestCause) -> float:
+        """A link's RTT is raised. A local server has no link to slow, so it is frozen instead."""
+        server, link, one_step = self._shared.server, self._shared.link, rpc.TakeTurn(request.worker)
+        hold = server.frozen() if server and not self._scenario.link else link and link.held(request.held_s)
+        assert hold
+        # Only for one RTT, or a step of many round trips would take minutes.
+        with hold:
+            self._child.send(one_step)
+            time.sleep(request.held_s)
+        deadline = time.monotonic() + request.held_s + self._run.plan.timeout_s
+        return self._child.answer(one_step, deadline, server).mean_step_s

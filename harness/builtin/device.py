@@ -1,0 +1,127 @@
+"""Importing this module adds the torch device `vgpu`.
+
+Its tensors live in the server at HARNESS_VGPU_SERVER (host:port, with HARNESS_VGPU_TOKEN) or, without a server, on
+HARNESS_VGPU_DEVICE inside this process.
+"""
+
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+from torch.utils._pytree import tree_any_only
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from harness.builtin.client import Client, decompose, is_answered_locally
+from harness.builtin.methods import add_direct_methods
+from harness.builtin.operators import find_operator
+from harness.builtin.session import Session
+from harness.builtin.tensor import DEVICE_TYPE, RemoteTensor
+from harness.builtin.transport import InProcess, Transport, connect
+from harness.builtin.values import UnsupportedError
+
+
+class _Backend:
+    """What torch expects of `torch.vgpu`."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(UnsupportedError(f"torch.{DEVICE_TYPE}.{name}"))
+
+    def is_available(self) -> bool:
+        return True
+
+    def is_initialized(self) -> bool:
+        return True
+
+    def _is_in_bad_fork(self) -> bool:
+        return False
+
+    def device_count(self) -> int:
+        return 1
+
+    def current_device(self) -> int:
+        return 0
+
+    def get_amp_supported_dtype(self) -> "_NoAutocast":
+        return _NoAutocast()
+
+    def manual_seed_all(self, seed: int) -> None:
+        client.seed(seed)
+
+    def synchronize(self, device: object = None) -> None:
+        client.synchronize()
+
+    def empty_cache(self) -> None:
+        client.synchronize(empty_cache=True)
+
+
+class _NoAutocast:
+    """torch looks a dtype up here only to switch autocast on. Given an empty list it would go on in full precision."""
+
+    def __contains__(self, dtype: object) -> bool:
+        raise UnsupportedError("autocast; cast the model instead")
+
+
+def _transport() -> Transport:
+    if address := os.environ.get("HARNESS_VGPU_SERVER"):
+        return connect(address, os.environ["HARNESS_VGPU_TOKEN"])
+    return InProcess(torch.device(os.environ["HARNESS_VGPU_DEVICE"]))
+
+
+def _schemas(dispatch_key: str) -> Iterator[tuple[str, Any]]:
+    for name in torch._C._dispatch_get_registrations_for_dispatch_key(dispatch_key):
+        if name.startswith("aten::"):
+            base, _, overload = name.partition(".")
+            yield name, torch._C._get_schema(base, overload)
+
+
+def _send(overload: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return client.dispatch(overload, (), args, kwargs)
+
+
+def _send_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return client.dispatch(find_operator(name).overload, (), args, kwargs)
+
+
+def _send_whole_unless_differentiated(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    overload = find_operator(name).overload
+    backward = torch.is_grad_enabled() and tree_any_only(torch.Tensor, lambda each: each.requires_grad, (args, kwargs))
+    if backward or forward_ad._current_level >= 0:
+        return decompose(overload, args, kwargs)
+    return client.dispatch(overload, (), args, kwargs)
+
+
+def _register_kernels() -> list[torch.library.Library]:
+    fallbacks = torch.library.Library("_", "IMPL")
+    fallbacks.fallback(_send, "PrivateUse1")
+
+    aten = torch.library.Library("aten", "IMPL")
+    composites = dict(_schemas("CompositeImplicitAutograd"))
+    # Factories have no tensor argument to bring them to RemoteTensor.
+    for name, _ in _schemas("BackendSelect"):
+        if name not in composites:
+            aten.impl(name, functools.partial(_send_named, name), "PrivateUse1")
+    # torch.tensor([a, b]) reads a and b with Python's dispatch switched off, which a fallback does not survive.
+    aten.impl("_local_scalar_dense", functools.partial(_send_named, "aten::_local_scalar_dense"), "PrivateUse1")
+    # Outside inference mode autograd takes composite operators apart, into other kernels than the server's device
+    # would choose: attention, for one, becomes plain matrix products.
+    for name, schema in composites.items():
+        aliases = any(argument.alias_info for argument in schema.arguments)
+        if not (aliases or is_answered_locally(schema)):
+            aten.impl(name, functools.partial(_send_whole_unless_differentiated, name), "AutogradPrivateUse1")
+    # Pinning helps only a local card, and torch would ask this device for an allocator.
+    aten.impl("_pin_memory", lambda tensor, device=None: tensor.clone(), "CPU")
+    return [fallbacks, aten]
+
+
+client = Client(Session(_transport()))
+RemoteTensor.__torch_dispatch__ = client.dispatch  # type: ignore[assignment]
+RemoteTensor.find_storage = client.find_storage
+add_direct_methods(client)
+_setup_privateuseone_for_python_backend(DEVICE_TYPE, _Backend())
+# Otherwise Module.to() makes a new parameter for each use of a shared one, and unties them.
+torch.__future__.set_swap_module_params_on_conversion(True)
+# Kernels stay registered only while their library is alive.
+_libraries = _register_kernels()

@@ -1,0 +1,193 @@
+"""The server's side of a session: it holds the tensors and runs the operators."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from harness.builtin import values, wire
+from harness.builtin.operators import HOST_RESULTS
+from harness.builtin.templates import HOST, Result, Template
+from harness.worker.switches import apply_settings, read_settings
+
+Answer = tuple[wire.Reply, list[memoryview]]
+
+
+class Executor:
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._tensors: dict[int, torch.Tensor] = {}
+        self._templates: dict[int, Template] = {}
+        self._unreported: wire.Failure | None = None
+        self.settings = read_settings()
+
+    def execute(self, batch: list[wire.Message], fill: values.Fill) -> Answer | None:
+        """Runs a batch, of which only the last message may ask for a reply."""
+        # Inside the client's process, its autocast for the host must not reach the device.
+        with torch._C._InferenceMode(True), torch._C._DisableAutocast():
+            for message in batch:
+                if isinstance(message, int):
+                    self._tensors.pop(message, None)
+                elif isinstance(message, wire.Replay):
+                    self._replay(message)
+                elif isinstance(message, wire.Put):
+                    self._tensors[message.handle] = values.unpack(message.layout, fill)
+                elif isinstance(message, wire.Configure):
+                    self.settings = message.settings
+                    apply_settings(message.settings)
+                elif isinstance(message, wire.Seed):
+                    torch.cuda.manual_seed_all(message.seed)
+                elif isinstance(message, wire.Forget):
+                    self._templates.clear()
+                else:
+                    return self._answer(message)
+        return None
+
+    def _answer(self, message: wire.Question) -> Answer:
+        if self._unreported is not None:
+            failure, self._unreported = self._unreported, None
+            return wire.Reply(failure=failure), []
+        try:
+            if isinstance(message, wire.Call):
+                return self._call(message)
+            if isinstance(message, wire.FindStorage):
+                storage = self._operands([message.handle])[0].untyped_storage()
+                return wire.Reply(wire.Items([storage._cdata, storage.nbytes()])), []
+            self._synchronize()
+            if message.empty_cache:
+                torch.cuda.empty_cache()
+            return wire.Reply(), []
+        except Exception as error:
+            return wire.Reply(failure=wire.Failure(type(error).__name__, str(error))), []
+
+    def _call(self, call: wire.Call) -> Answer:
+        if call.signature not in self._templates:
+            self._templates[call.signature] = Template(call, self._device)
+        template = self._templates[call.signature]
+        operands = self._operands(call.operands)
+        args, kwargs = template.bind(operands)
+        written = [(tensor, values.layout_of(tensor)) for tensor in template.operator.written(args, kwargs)]
+        if call.host_rng is not None and self._device == HOST:
+            result, host_rng = _run_with_rng(template, operands, call.host_rng)
+        else:
+            result, host_rng = template.run(operands), None
+
+        results = _Results(operands)
+        for position, tensor in enumerate(_leaves(result)):
+            # A CPU server's tensors are all on a CPU, so there the call says which are the host's.
+            asked = kwargs.get("device") is HOST or HOST_RESULTS.get(call.operator) == position
+            results.add(tensor, for_host=tensor.is_cpu and (asked or self._device != HOST))
+        nodes = iter(results.nodes)
+        reply = wire.Reply(
+            result=values.encode(result, lambda leaf: next(nodes) if isinstance(leaf, torch.Tensor) else leaf),
+            relaid=[
+                (position, layout)
+                for tensor, before in written
+                if (layout := values.layout_of(tensor)) != before
+                for position in _positions(tensor, operands)
+            ],
+            host_rng=host_rng,
+        )
+        reply.replayable = (
+            host_rng is None
+            and not (results.returned or results.ambiguous or template.operator.must_wait(args))
+            and _only_tensors(result)
+        )
+        if reply.replayable:
+            template.prepare_replays(operands, result, results.nodes)
+        if results.returned:
+            self._synchronize()  # A copy to the host may have been non-blocking.
+        self._tensors.update(enumerate(results.stored, call.first_handle))
+        return reply, [values.pack(tensor)[1] for tensor in results.returned]
+
+    def _replay(self, replay: wire.Replay) -> None:
+        template = self._templates[replay.signature]
+        try:
+            operands = self._operands(replay.operands)
+            result = template.run(operands)
+            handle = replay.first_handle
+            if template.gives_one_new_tensor and (result.shape, result.stride()) == template.expected[0]:
+                self._tensors[handle] = result
+                return
+            for tensor, expected in zip(_leaves(result), template.expected, strict=True):
+                if type(expected) is int and tensor is operands[expected]:
+                    continue
+                if (tensor.shape, tensor.stride()) != expected:
+                    raise values.UnsupportedError("this operator, whose result's shape depends on its operands' values")
+                self._tensors[handle] = tensor
+                handle += 1
+        except Exception as error:
+            self._discard_written(template, replay)
+            self._unreported = self._unreported or wire.Failure(
+                type(error).__name__, f"{error} (raised by an earlier {template.operator.name} on the server)"
+            )
+
+    def _operands(self, operands: list[wire.Operand]) -> list[Any]:
+        try:
+            return [self._tensors[operand] if type(operand) is int else operand for operand in operands]
+        except KeyError:
+            raise RuntimeError("this tensor has no value: an operator that was to write it failed") from None
+
+    def _discard_written(self, template: Template, replay: wire.Replay) -> None:
+        """The client believes that a failed in-place call has run, so no view of its target may be read again."""
+        known = [self._tensors.get(operand) if isinstance(operand, int) else operand for operand in replay.operands]
+        stale = {tensor.untyped_storage()._cdata for tensor in template.operator.written(*template.bind(known))}
+        if stale:
+            self._tensors = {
+                handle: tensor
+                for handle, tensor in self._tensors.items()
+                if tensor.untyped_storage()._cdata not in stale
+            }
+
+    def _synchronize(self) -> None:
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)
+
+
+class _Results:
+    """Sorts the tensors of a call's result by where they go."""
+
+    def __init__(self, operands: list[Any]) -> None:
+        self._operands = operands
+        self.nodes: list[Result] = []
+        self.stored: list[torch.Tensor] = []
+        self.returned: list[torch.Tensor] = []
+        # A tensor passed twice and then returned does not show which of the two the operator returns.
+        self.ambiguous = False
+
+    def add(self, tensor: torch.Tensor, for_host: bool) -> None:
+        if positions := _positions(tensor, self._operands):
+            self.nodes.append(wire.Same(positions[0]))
+            self.ambiguous |= len(positions) > 1
+        elif for_host:
+            self.nodes.append(wire.Returned(values.layout_of(torch.empty_like(tensor))))
+            self.returned.append(tensor)
+        else:
+            self.nodes.append(wire.Stored(values.layout_of(tensor)))
+            self.stored.append(tensor)
+
+
+def _run_with_rng(template: Template, operands: list[Any], state: bytes) -> tuple[Any, bytes | None]:
+    """A native CPU run draws host and device numbers from one generator, so a CPU server borrows the host's."""
+    torch.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+    result = template.run(operands)
+    advanced = torch.get_rng_state().numpy().tobytes()
+    return result, advanced if advanced != state else None
+
+
+def _positions(tensor: torch.Tensor, operands: list[Any]) -> list[int]:
+    return [position for position, operand in enumerate(operands) if operand is tensor]
+
+
+def _leaves(result: Any) -> Iterator[torch.Tensor]:
+    if isinstance(result, torch.Tensor):
+        yield result
+    elif isinstance(result, list | tuple):
+        for item in result:
+            yield from _leaves(item)
+
+
+def _only_tensors(result: Any) -> bool:
+    if isinstance(result, list | tuple):
+        return all(map(_only_tensors, result))
+    return result is None or isinstance(result, torch.Tensor)

@@ -1,0 +1,89 @@
+"""What every method is, and what those that time a model's steps have in common."""
+
+from abc import ABC, abstractmethod
+from statistics import median
+from typing import Any
+
+from harness.measure.sampler import RowSampler
+from harness.plan.model import NATIVE
+from harness.results.records import Fault, WorkerId
+from harness.rpc import requests as rpc
+
+NATIVE_WORKER = WorkerId(NATIVE)
+
+_REHEARSALS_S = (0, 0.01, 0.02, 0.03, 0.05, 0.08)
+_MAX_REHEARSAL_S = 1.5
+_WATCH_S = 0.45
+_HELD_STEPS, _MIN_HELD_S = 4, 0.03
+
+
+class Method(ABC):
+    # The program that its workers run.
+    worker_module = "harness.worker"
+
+    @abstractmethod
+    def measure(self, row: RowSampler) -> None:
+        """Gives each sample its turns and evidence, or a fault. The workers are up."""
+
+
+class StepMethod(Method):
+    """Load, take turns, prove, unload."""
+
+    @abstractmethod
+    def take_turns(self, row: RowSampler) -> None: ...
+
+    def measure(self, row: RowSampler) -> None:
+        for worker, loaded in row.ask_all(rpc.Load(worker, row.task.workload.name) for worker in row.samples):
+            row.samples[worker].loaded = loaded
+        if row.task.is_new:
+            with row.once_only():
+                _rehearse_native(row)
+                _watch_card(row)
+        self.take_turns(row)
+        prove_waiting(row, [worker for worker in row.alive() if row.task.is_new or worker not in row.pool.tested])
+        gather_evidence(row)
+        row.ask_all(map(rpc.Unload, row.samples))
+
+
+def prove_waiting(row: RowSampler, workers: list[WorkerId]) -> None:
+    for worker in (worker for worker in row.alive(workers) if row.scenarios[worker].proof.waits_for_server):
+        held_s = max(_HELD_STEPS * median(row.samples[worker].step_ns) / 1e9, _MIN_HELD_S)
+        row.pool.tested.add(worker)
+        with row.once_only():
+            row.samples[worker].causal_test = row.ask(rpc.TestCause(worker, held_s))
+
+
+def gather_evidence(row: RowSampler) -> None:
+    for worker, evidence in row.ask_all(map(rpc.GiveEvidence, row.samples)):
+        row.samples[worker].evidence = evidence
+
+
+def _watch_card(row: RowSampler) -> None:
+    header = row.task.header
+    # With a server host, the steps and the card are on two machines, which begin less exactly together.
+    margin_s = 0.25 if header.options.server_host else 0.015
+    for worker in (each for each in row.alive() if header.machine.card and not row.scenarios[each].swept):
+        steps = rpc.TakeTurn(worker, seconds=_WATCH_S + 2 * margin_s, is_check=True)
+        requests: list[Any] = [steps, rpc.WatchCard(worker.scenario, margin_s, _WATCH_S)]
+        turn, watched = row.pool.ask_all(requests)
+        if isinstance(turn, Fault):
+            row.drop(worker, turn)
+        elif isinstance(watched, tuple):
+            telemetry, watts = watched
+            telemetry.sustained_step_ms = 1e3 * turn.mean_step_s
+            telemetry.energy_per_step_j = watts and watts * turn.mean_step_s
+            row.samples[worker].telemetry = telemetry
+
+
+def _rehearse_native(row: RowSampler) -> None:
+    for worker in row.alive([NATIVE_WORKER]):
+        deadline = row.stopwatch.now() + _MAX_REHEARSAL_S
+        for seconds in _REHEARSALS_S:
+            if row.stopwatch.now() > deadline:
+                break
+            row.ask(rpc.TakeTurn(worker, seconds=seconds, is_check=True))
+            if evidence := row.ask(rpc.GiveEvidence(worker)):
+                row.samples[worker].later_outputs.append(evidence.outputs)
+        row.ask(rpc.Unload(worker))
+        if again := row.ask(rpc.Load(worker, row.task.workload.name)):
+            row.samples[worker].repeated_outputs = again.outputs

@@ -1,0 +1,97 @@
+"""The workers of one round."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from harness.plan.model import Scenario
+from harness.results.records import Fault, Round, WorkerId
+from harness.rpc import requests as rpc
+from harness.rpc.requests import Agent, Request
+
+T = TypeVar("T")
+
+
+class Stopwatch:
+    def __init__(self, clock: Callable[[], float], already_s: float) -> None:
+        self.now = clock
+        self._origin = clock() - already_s
+
+    def elapsed_s(self) -> float:
+        return self.now() - self._origin
+
+    @contextmanager
+    def adding_to(self, totals: list[float]) -> Iterator[None]:
+        began = self.elapsed_s()
+        yield
+        totals.append(self.elapsed_s() - began)
+
+    def forgive(self, seconds: float) -> None:
+        """Waiting for a worker that hangs must not cost the other cells their rounds."""
+        self._origin += seconds
+
+
+class WorkerPool:
+    def __init__(self, agent: Agent, measured: Round, open_links: set[str], stopwatch: Stopwatch) -> None:
+        self.stopwatch = stopwatch
+        self.startups_s: list[float] = []
+        # The workers that have shown, since they started, that their steps wait for the server.
+        self.tested: set[WorkerId] = set()
+        self._agent = agent
+        self._round = measured
+        self._open_links = open_links
+        # By scenario: how long its server took to start.
+        self._running: dict[str, float | None] = {}
+        self._workers: set[WorkerId] = set()
+        self._cannot_start: dict[str, Fault] = {}
+
+    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+        began = self.stopwatch.now()
+        answers = self._agent.ask_all(requests, in_order) if requests else []
+        if any(isinstance(answer, Fault) and answer.status == "timeout" for answer in answers):
+            self.stopwatch.forgive(self.stopwatch.now() - began)
+        return answers
+
+    def prepare_links(self, scenarios: Iterable[Scenario]) -> None:
+        """One at a time and before any worker is up, so that nothing disturbs the probes."""
+        for name in (scenario.name for scenario in scenarios if scenario.uses_network):
+            if name not in self._open_links:
+                self._round.links |= self._needed([rpc.OpenLink(name)])
+            if name not in self._cannot_start:
+                self._open_links.add(name)
+                with self.stopwatch.adding_to(self.startups_s):
+                    self._round.probes |= self._needed([rpc.ProbeLink(name)])
+
+    def start(self, workers: list[WorkerId], module: str, workloads: tuple[str, ...]) -> dict[WorkerId, Fault]:
+        """Starts those that are not up, after their servers, and gives the faults of those that cannot be."""
+        with self.stopwatch.adding_to(self.startups_s):
+            down = {each.scenario for each in workers} - self._running.keys() - self._cannot_start.keys()
+            self._running |= dict.fromkeys(down)
+            self._running |= self._needed([rpc.StartServer(name) for name in sorted(down)])
+            new = [each for each in workers if each not in self._workers and each.scenario not in self._cannot_start]
+            startups = self.ask_all([rpc.StartWorker(each, module, workloads) for each in new])
+        for worker, startup in zip(new, startups, strict=True):
+            if isinstance(startup, Fault):
+                self._cannot_start[worker.scenario] = startup
+            else:
+                startup.server_s = self._running[worker.scenario]
+                self._round.startups.setdefault(worker.scenario, {})[worker.tenant] = startup
+        self._workers.update(new)
+        self.stop(self._cannot_start)
+        return {each: self._cannot_start[each.scenario] for each in workers if each.scenario in self._cannot_start}
+
+    def stop(self, scenarios: Iterable[str]) -> None:
+        running = [name for name in scenarios if name in self._running]
+        with self.stopwatch.adding_to(self.startups_s):
+            self.ask_all([rpc.Stop(name) for name in running])
+        self._running = {name: server_s for name, server_s in self._running.items() if name not in running}
+        self._workers = {worker for worker in self._workers if worker.scenario in self._running}
+        self.tested &= self._workers
+
+    def _needed(self, requests: Sequence[rpc.ToScenario[T]]) -> dict[str, T]:
+        """By scenario. One that faults is out of this round."""
+        answers: dict[str, T | Fault] = dict(
+            zip((each.scenario for each in requests), self.ask_all(requests), strict=True)
+        )
+        self._cannot_start |= {name: answer for name, answer in answers.items() if isinstance(answer, Fault)}
+        return {name: answer for name, answer in answers.items() if not isinstance(answer, Fault)}

@@ -1,0 +1,1 @@
+"""How the harness's processes talk to each other."""

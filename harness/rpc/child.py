@@ -1,0 +1,52 @@
+"""How the harness starts its own programs, and the loop in which they answer."""
+
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any, Literal
+
+from harness.errors import HarnessError
+from harness.results.records import Fault
+from harness.rpc.channel import Channel
+from harness.rpc.requests import Response
+
+_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|ALLOC_FAILED|can't allocate memory", re.I)
+
+
+def python_module(name: str) -> list[str]:
+    # -P keeps files in the working directory from shadowing the harness and its libraries.
+    return [sys.executable, "-P", "-m", name]
+
+
+class FaultError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.cause)
+        self.fault = fault
+
+
+def fault_with(cause: str, status: Literal["failed", "unsupported"] = "failed") -> Fault:
+    return Fault(status=status, cause=cause, out_of_memory=bool(_OUT_OF_MEMORY.search(cause)))
+
+
+def fault_from(error: BaseException) -> Fault:
+    if isinstance(error, FaultError):
+        return error.fault
+    message = str(error).strip().partition("\n")[0]
+    cause = message if isinstance(error, HarnessError) else f"{type(error).__name__}: {message}"
+    return fault_with(cause, "unsupported" if isinstance(error, NotImplementedError) else "failed")
+
+
+def serve_parent(requests: Any, handle: Callable[[Any], object]) -> None:
+    channel = Channel.to_parent(requests)
+    while True:
+        try:
+            request = channel.receive()
+        except EOFError:
+            return
+        try:
+            response = Response(handle(request))
+        except Exception as error:
+            traceback.print_exc()
+            response = Response(fault=fault_from(error))
+        channel.send(response)

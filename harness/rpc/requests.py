@@ -1,0 +1,268 @@
+"""What a controller may ask of an agent, and an agent of a worker. Messages carry values, never shared paths."""
+
+from collections.abc import Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
+
+from harness.errors import HarnessError
+from harness.plan.model import GradMode, Layer, Network, Plan, Size, Workload
+from harness.plan.user_files import UserFiles
+from harness.results import records
+from harness.results.records import Fault, WorkerId
+
+T = TypeVar("T")
+
+
+class Request(msgspec.Struct, Generic[T], tag=True):
+    """A question whose answer is a T, or a fault."""
+
+
+class Response(msgspec.Struct):
+    answer: Any = None
+    fault: Fault | None = None
+
+
+def answer_to(request: Request[T], response: Response) -> T | Fault:
+    if response.fault:
+        return response.fault
+    (answer_type,) = type(request).__orig_bases__[0].__args__  # type: ignore[attr-defined]
+    answer: T = msgspec.convert(response.answer, answer_type)
+    return answer
+
+
+class Agent(Protocol):
+    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+        """The agent works on them at the same time. In order, the answers end with the first fault."""
+
+
+def ask(agent: Agent, request: Request[T]) -> T | Fault:
+    return agent.ask_all([request])[0]
+
+
+def require(agent: Agent, request: Request[T]) -> T:
+    """For requests without which no cell can be measured."""
+    answer = ask(agent, request)
+    if isinstance(answer, Fault):
+        raise HarnessError(f"the agent failed at {type(request).__name__}: {answer.cause}")
+    return answer
+
+
+# About the machine.
+
+
+class Survey(Request[records.Machine]):
+    pass
+
+
+class CheckDevice(Request[records.Card | None]):
+    """Add two vectors on the device and read the sum back."""
+
+    device: str
+
+
+class CheckNvml(Request[str]):
+    pass
+
+
+class CheckNetwork(Request[None]):
+    network: Network
+    # Try a private namespace instead of a link.
+    private: bool = False
+
+
+class CheckWorkload(Request[None]):
+    """Also fetches its weights, while the network is still in reach."""
+
+    workload: Workload
+
+
+class CheckInstall(Request[None]):
+    layer: Layer
+    # Also look for its libraries. A run leaves those to its proofs, since the program starts without them.
+    with_libraries: bool
+
+
+class Prepare(Request[bool]):
+    """Answers whether NVML has found that card."""
+
+    plan: Plan
+    card: records.Card | None
+    # What a worker shows its server. Empty leaves it to the host's HARNESS_VGPU_TOKEN.
+    token: str
+    files: UserFiles = {}
+
+
+class ReadIdleCard(Request[records.IdleCard | None]):
+    pass
+
+
+class BeginRound(Request[None]):
+    """Whatever a host starts afresh for each round is started afresh after this."""
+
+
+class FindConnection(Request[Network | None]):
+    """How to delay the connection that some process has open to that port."""
+
+    port: int
+
+
+class FindLibraries(Request[list[str]]):
+    """Which of these are mapped in the agent itself."""
+
+    patterns: tuple[str, ...]
+
+
+# About a server on another host than its worker.
+
+
+class Listener(msgspec.Struct):
+    port: int
+    ssh_address: str | None
+
+
+class HostAddresses(msgspec.Struct):
+    """The server's host as the worker's sees it and as it sees itself, and the worker's host as seen from there."""
+
+    connect_host: str
+    bind_host: str
+    peer: str
+
+
+class Forwarder(msgspec.Struct):
+    host: str
+    port: int
+    echo_port: int
+
+
+class ListenOnce(Request[Listener]):
+    password: str
+
+
+class ConnectOnce(Request[HostAddresses]):
+    addresses: list[str]
+    port: int
+    password: str
+
+
+# About a scenario's link and server.
+
+
+class ToScenario(Request[T]):
+    scenario: str
+
+
+class OpenForwarder(ToScenario[Forwarder]):
+    addresses: HostAddresses
+
+
+class OpenLink(ToScenario[records.LinkFacts]):
+    forwarder: Forwarder | None = None
+    # In place of the plan's.
+    network: Network | None = None
+
+
+class ProbeLink(ToScenario[records.RttProbe]):
+    pass
+
+
+class StartServer(ToScenario[float | None]):
+    """Answers with the seconds that it took, or with None if the scenario has no server to start."""
+
+
+class CheckServer(ToScenario[tuple[list[str], list[str] | None]]):
+    """Answers with the forbidden messages that it has printed, and its card's throttle reasons."""
+
+    worker_failed: bool
+
+
+class WatchCard(ToScenario[tuple[records.Telemetry, float | None] | None]):
+    """Goes together with a turn that begins before it and ends after it. The answer ends with the mean watts."""
+
+    after_s: float
+    seconds: float
+
+
+class ReadLog(ToScenario[str]):
+    """What the scenario's processes have printed since it was last asked for."""
+
+
+class Stop(ToScenario[None]):
+    """Ends its workers and its server."""
+
+
+# About one worker.
+
+
+class ToWorker(Request[T]):
+    worker: WorkerId
+
+    @property
+    def scenario(self) -> str:
+        return self.worker.scenario
+
+
+class StartWorker(ToWorker[records.Startup]):
+    # The Python module to run, and the names of the workloads that it may be asked to load.
+    module: str
+    workloads: tuple[str, ...]
+
+
+class Load(ToWorker[records.Loaded]):
+    workload: str
+
+
+class TakeTurn(ToWorker[records.Turn]):
+    """Time `steps`, and go on for the rest of `seconds`, after an untimed warm-up that is given likewise."""
+
+    steps: int = 1
+    seconds: float = 0.0
+    warm_up_steps: int = 0
+    warm_up_s: float = 0.0
+    # The harness's own checks do not use up the cell's --timeout.
+    is_check: bool = False
+
+
+class RunLoadGen(TakeTurn):
+    """A turn whose timed part is one LoadGen test."""
+
+
+class TestCause(ToWorker[records.CausalTest]):
+    held_s: float
+
+
+class GiveEvidence(ToWorker[records.Evidence]):
+    pass
+
+
+class Unload(ToWorker[None]):
+    pass
+
+
+class Configure(Request[records.Card | None]):
+    """From an agent to a worker that it has just started."""
+
+    device: str
+    imports: tuple[str, ...]
+    grad_mode: GradMode
+    size: Size
+    seed: int
+    workloads: tuple[Workload, ...]
+    watched_libraries: tuple[str, ...]
+    # None leaves the driver alone.
+    watched_attributes: tuple[int, ...] | None
+    timing_core: int | None
+
+
+ScenarioRequest = OpenForwarder | OpenLink | ProbeLink | StartServer | CheckServer | WatchCard | ReadLog | Stop
+# An agent passes these on to the worker.
+PassedOn = Load | TakeTurn | RunLoadGen | GiveEvidence | Unload
+WorkerRequest = StartWorker | TestCause | PassedOn
+MachineCheck = Survey | CheckDevice | CheckNvml | CheckNetwork | CheckWorkload | CheckInstall
+MachineRequest = Prepare | ReadIdleCard | BeginRound | FindConnection | FindLibraries | ListenOnce | ConnectOnce
+AgentRequest = MachineCheck | MachineRequest | ScenarioRequest | WorkerRequest
+
+
+class Batch(msgspec.Struct):
+    requests: list[AgentRequest]
+    in_order: bool

@@ -10,6 +10,8 @@ HOSTS := tests/hosts
 NETEM := tests/agent/test_netem.py
 # Longest first, so that the cores finish together.
 LANES := test-netem test-untimed test-hosts test-deploy
+# Each gets its own cores. A GPU cannot be divided so.
+TIMED_LANES := $(shell nvidia-smi -L >/dev/null 2>&1 || [ $$(nproc) -lt 2 ] && echo 0 || echo 2)
 TOGETHER := --no-print-directory --output-sync --keep-going --jobs=2
 
 .PHONY: compare tools lint test check $(LANES) test-timed
@@ -42,7 +44,7 @@ test-deploy: .venv/installed-dev
 	$(PYTEST) $(DEPLOY)
 
 test-timed: .venv/installed-dev
-	$(PYTEST) $(addprefix --ignore=,$(NETEM) $(UNTIMED) $(HOSTS) $(DEPLOY))
+	$(PYTEST) --numprocesses=$(TIMED_LANES) --dist=worksteal $(addprefix --ignore=,$(NETEM) $(UNTIMED) $(HOSTS) $(DEPLOY))
 
 # The tests look here first. The kubelet's release has to work with Debian's containerd.
 tools: .tools/bin/kubelet

@@ -25,6 +25,4 @@ def build(device: torch.device, dtype: torch.dtype = torch.float32) -> Callable[
     def step() -> torch.Tensor:
         return model(images.to(device).to(dtype) / 255).softmax(dim=1).cpu()
 
-    # The copy out has already waited for the device, so the harness need not add a round trip of its own.
-    step.reads_back = True
     return step

@@ -42,26 +42,26 @@ def compare(*, run_dir: Given | None = None, resume: bool = False, **options: An
     return folder
 
 
-def load(*sources: Given) -> "pd.DataFrame":
-    """One row a cell, with the CSV's columns. The sources are those of `harness report`."""
-    summary = load_summary(sources)
+def load(*sources: Given, unit: str | None = None) -> "pd.DataFrame":
+    """One row a cell, with the CSV's columns. The sources and `unit` are those of `harness report`."""
+    summary = load_summary(sources, unit)
     _warn(summary, "csv")
     return build_frame(summary)
 
 
-def render(*sources: Given, format: str = "md") -> str:
+def render(*sources: Given, format: str = "md", unit: str | None = None) -> str:
     """The report as "md", "csv", "json" or "html"."""
-    render_summary, summary = renderer(format), load_summary(sources)
+    render_summary, summary = renderer(format), load_summary(sources, unit)
     _warn(summary, format)
     return render_summary(summary)
 
 
-def plots(*sources: Given) -> dict[str, str]:
+def plots(*sources: Given, unit: str | None = None) -> dict[str, str]:
     """SVG text by name: "loss", "steps" for a run, and "rtt" for a sweep."""
     from harness.report.charts import build_charts
     from harness.report.drawing import draw
 
-    return {name: draw(chart) for name, chart in build_charts(load_summary(sources)).items()}
+    return {name: draw(chart) for name, chart in build_charts(load_summary(sources, unit)).items()}
 
 
 def _warn(summary: Summary, format: str) -> None:

@@ -32,3 +32,10 @@ def cluster(tmp_path_factory):
     """It ends with its module, so that it is not busy beside tests that look at a clock."""
     with running_cluster(tmp_path_factory.mktemp("cluster")) as running:
         yield running
+
+
+def pytest_configure():
+    """Tests that run side by side get cores of their own, so that each sees an idle machine."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        cores, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+        os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) :: count] or cores)

@@ -7,10 +7,10 @@ import shutil
 import pytest
 import typer
 
+from harness.cli.flags import options_from
 from harness.cli.main import app
 from harness.plan.catalogue import CATALOGUE
 from harness.plan.model import Mode, Proof
-from harness.plan.options import Options
 from tests.plan.test_resolve import Machine
 from tests.support.agents import plan_from
 from tests.support.cli import REPOSITORY
@@ -49,8 +49,8 @@ def test_a_command_that_measures_parses_and_gives_a_plan(line, tmp_path, monkeyp
     verb, *arguments = shlex.split(line)
     flags = VERBS[verb].make_context(verb, arguments).params
     if verb in ("compare", "sweep"):
-        plan = plan_from(Options(**{name: flags.get(name) for name in Options.__struct_fields__}), Machine())
-        assert len(plan.scenarios) > 1 or flags["scenarios"] == "native"
+        plan = plan_from(options_from(flags), Machine())
+        assert len(plan.scenarios) > 1 or list(flags["scenarios"]) == ["native"]
 
 
 def test_every_flag_key_and_workload_is_described():

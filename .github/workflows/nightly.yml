@@ -42,7 +42,10 @@ jobs:
         timeout-minutes: 150
         run: |
           read -ra flags <<< "${FLAGS//[$'\r\n']/ }"
-          harness compare --device cuda --models suite --time-budget 30m "${flags[@]}" --run-dir runs/nightly
+          for default in --device=cuda --models=suite --time-budget=30m; do
+            [[ " ${flags[*]} " == *" ${default%%=*}"[\ =]* ]] || flags+=("$default")
+          done
+          harness compare "${flags[@]}" --run-dir runs/nightly
 
       - name: Report
         if: ${{ !cancelled() && hashFiles('runs/nightly/run.json') != '' }}

@@ -24,7 +24,7 @@ class Output:
         self.printed: set[str] = set()
         self._watched = {message: message.encode() for message in watched}
         self._pipe = pipe
-        self._secrets = {line for secret in secrets for line in secret.splitlines() if len(line) > 3}
+        self._secrets = set(secrets)
         self._on_flood = on_flood
         self._lock = threading.Lock()
         self._head: list[bytes] = []

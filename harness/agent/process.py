@@ -14,6 +14,7 @@ from typing import TypeVar, Unpack, cast
 
 import psutil
 
+from harness.agent.disturbances import PauseWatch
 from harness.agent.keeper import ProcessSpec
 from harness.agent.output import FLOOD_BYTES, Output
 from harness.results.records import Fault
@@ -23,7 +24,10 @@ from harness.rpc.requests import Request, Response, answer_to
 
 T = TypeVar("T")
 
-_POLL_S = 0.25
+# A worker can notice that its server has died before the server's keeper has said so.
+DYING_S = 0.25
+
+_POLL_S = 0.1
 _TCP_LISTEN = "0A"
 
 _started: set["Process"] = set()
@@ -105,9 +109,15 @@ class Process:
                         return True
         return False
 
+    def members(self) -> list[psutil.Process]:
+        try:
+            return psutil.Process(self._keeper.pid).children(recursive=True)
+        except psutil.NoSuchProcess:
+            return []
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        members = psutil.Process(self._keeper.pid).children(recursive=True)
+        members = self.members()
         _signal_all(members, signal.SIGSTOP)
         try:
             yield
@@ -137,16 +147,23 @@ class Responder:
         with suppress(ConnectionError):  # answer() says why.
             self._channel.send(request)
 
-    def answer(self, request: Request[T], deadline: float, needs: Process | None = None) -> T:
+    def answer(
+        self, request: Request[T], deadline: float, needs: Process | None = None, pauses: PauseWatch | None = None
+    ) -> T:
         """A fault of the process that it `needs` is the cause of this one's."""
         watched = [process for process in (needs, self.process) if process]
-        while not select.select([self._socket], [], [], _POLL_S)[0]:
+        while True:
+            is_waiting = not select.select([self._socket], [], [], _POLL_S)[0]
+            if pauses:
+                pauses.look(_POLL_S, is_waiting)
+            if not is_waiting:
+                break
             for process in watched:
                 process.require_alive()
             if time.monotonic() > deadline:
                 raise self.process.timed_out("answer")
         try:
-            self._socket.settimeout(max(deadline - time.monotonic(), _POLL_S))
+            self._socket.settimeout(max(deadline - time.monotonic(), DYING_S))
             answer = answer_to(request, self._channel.receive())
         except TimeoutError:
             raise self.process.timed_out("answer") from None
@@ -155,7 +172,7 @@ class Responder:
             self.process.require_alive(grace_s=5)
         if needs:
             # Some clients carry on natively when their server dies.
-            needs.require_alive(grace_s=_POLL_S if isinstance(answer, Fault) else 0)
+            needs.require_alive(grace_s=DYING_S if isinstance(answer, Fault) else 0)
         if isinstance(answer, Fault):
             self.process.require_alive()
             raise FaultError(answer)

@@ -7,19 +7,18 @@ from contextlib import ExitStack
 from subprocess import DEVNULL
 from typing import NamedTuple, Unpack
 
+import psutil
+
 from harness.agent.cores import Cores
 from harness.agent.environment import Environment
 from harness.agent.keeper import ProcessSpec
 from harness.agent.network import messages
 from harness.agent.network.remote_control import LinkControl
-from harness.agent.process import Process
+from harness.agent.process import DYING_S, Process
 from harness.agent.telemetry import CardReader
 from harness.plan.model import Network, Plan, Scenario
 from harness.plan.user_files import UserFiles
 from harness.rpc import requests as rpc
-
-# A worker can notice that its server has died before the server's keeper has said so.
-_DYING_S = 0.25
 
 
 class RunContext(NamedTuple):
@@ -56,12 +55,12 @@ class LinkAndServer:
                 return self._new_link().ask(messages.BuildForwarder(addresses, private, core))
             case rpc.ProbeLink():
                 assert self.link
-                return self.link.ask(messages.Probe())
+                return self.link.ask(messages.Probe(request.calibrates))
             case rpc.StartServer():
                 return self._start_server() if self.scenario.mode.server else None
             case rpc.CheckServer():
                 assert self.server
-                self.server.require_alive(grace_s=_DYING_S if request.worker_failed else 0)
+                self.server.require_alive(grace_s=DYING_S if request.worker_failed else 0)
                 return self.printed(), self.run.card and self.run.card.throttle_reasons()
             case rpc.WatchCard():
                 time.sleep(request.after_s)
@@ -92,6 +91,11 @@ class LinkAndServer:
         self._processes.append(process)
         self.cleanup.callback(process.stop)
         return process
+
+    def members(self) -> list[psutil.Process]:
+        """Its workers, server and link, with all their descendants."""
+        processes = [*self._processes, *([self.link.process] if self.link else [])]
+        return [member for process in processes for member in process.members()]
 
     def printed(self) -> list[str]:
         return sorted({text for process in self._processes for text in process.output.printed})

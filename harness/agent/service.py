@@ -100,7 +100,7 @@ class Service:
         shared = self._scenarios[request.scenario]
         if isinstance(request, rpc.StartWorker):
             self._workers[request.worker] = Worker(shared)
-        elif isinstance(request, rpc.GiveEvidence):
+        elif isinstance(request, rpc.Stop):
             self._last_busy = time.monotonic()
         try:
             if isinstance(request, rpc.ToWorker):

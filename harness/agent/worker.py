@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median_low
 from typing import cast
 
+from harness.agent.disturbances import PauseWatch, read_cpu_use
 from harness.agent.network import messages
 from harness.agent.process import Responder
 from harness.agent.scenario import LinkAndServer
@@ -32,6 +33,7 @@ class Worker:
         self._libraries = {name: os.path.expanduser(name) for name in names}  # noqa: PTH111
         # --timeout counts only the time spent on this worker's own cell, and not its waits for the others.
         self._allowance_s = self._run.plan.timeout_s
+        self._pauses = PauseWatch(shared.members)
 
     def handle(self, request: rpc.WorkerRequest) -> object:
         began, timeout_s = time.monotonic(), self._run.plan.timeout_s
@@ -51,6 +53,9 @@ class Worker:
                 raise FaultError(fault_with("its product file says that it cannot train", "unsupported"))
             case rpc.TakeTurn():
                 return self._take_turn(request, deadline + request.seconds + request.warm_up_s)
+            case rpc.ReadCpuUse():
+                time.sleep(request.after_s)
+                return read_cpu_use()
             case rpc.TestCause():
                 return self._test_cause(request)
             case rpc.GiveEvidence():
@@ -95,7 +100,10 @@ class Worker:
     def _take_turn(self, request: rpc.TakeTurn, deadline: float) -> Turn:
         link = self._shared.link
         before = link.ask(messages.CountBytes()) if link else None
-        turn = self._child.ask(request, deadline, self._shared.server)
+        self._pauses.restart()
+        self._child.send(request)
+        turn = self._child.answer(request, deadline, self._shared.server, self._pauses)
+        turn.paused_s = self._pauses.paused_s
         # After the turn, since NVML takes the driver's locks. Throttling takes longer than this to end.
         turn.throttle_reasons = self._run.card.throttle_reasons() if self._run.card else None
         if link and before is not None and (after := link.ask(messages.CountBytes())) is not None:

@@ -1,25 +1,23 @@
 """What a reader should know before believing the cells that passed their proofs."""
 
 from collections.abc import Iterator
-from statistics import quantiles
 
 from harness.analysis.history import History
 from harness.analysis.intervals import holm_rejections
+from harness.analysis.method_cautions import method_cautions
 from harness.analysis.model import Caution, Cell
 from harness.analysis.proofs import reference_of
-from harness.plan.model import NATIVE, Proof, Scenario
-from harness.results.records import Card, CellSample, Round
+from harness.plan.model import NATIVE, Scenario
+from harness.results.records import Card, Round
 
 # An idle card shows a few MiB in use; one more CUDA context takes hundreds.
 _NEIGHBOUR_MEMORY_BYTES = 200 << 20
 _NEIGHBOUR_UTILISATION_PCT = 5
-_STILL_SLOWING = 1.25
-# Watching the card slows some products by itself. A limit of half the card doubles a step.
-_SLOWER_UNDER_LOAD = 1.5
 
 
 def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
-    passed = [cell for cell in cells if cell.status == "ok"]
+    passed = [cell for cell in cells if cell.times]
+    yield from method_cautions(history, passed)
     if history.plan.device != "cpu":
         yield from _about_neighbours(history)
         yield from _about_throttling(history, passed)
@@ -33,10 +31,7 @@ def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
     for scenario in history.plan.scenarios[1:]:
         if own := [cell for cell in passed if cell.scenario == scenario.name]:
             yield from _about_card(history, scenario)
-            yield from _about_layer(history, scenario)
-            yield from (_about_hidden_limits if scenario.warm_up_s is None else _about_the_burst)(
-                history, scenario, own
-            )
+            yield from _about_the_link(history, scenario)
             yield from _about_unlikely_losses(scenario, own)
     crowded = {
         sample.workload: None for measured in history.run.rounds for sample in measured.samples if sample.crowded
@@ -103,7 +98,7 @@ def _about_outputs(history: History, cells: list[Cell]) -> Iterator[Caution]:
                 "outputs",
                 f"{workload} gives other outputs each time natively, so wrong ones could pass; seed its randomness.",
             )
-        elif reference and not reference.is_stateless:
+        elif reference and not reference.can_check_late_steps:
             yield Caution(
                 "outputs",
                 f"{workload} changes from step to step, so after its first steps it was checked only for NaN.",
@@ -118,7 +113,8 @@ def _about_the_command(history: History, cells: list[Cell]) -> Iterator[Caution]
         if scenario.proof.waits_for_server and scenario.name in samples
         if not any(sample.causal_test for sample in samples[scenario.name])
     ]
-    details = {key for own in samples.values() for sample in own if sample.evidence for key in sample.evidence.details}
+    evidence = [sample.evidence for own in samples.values() for sample in own if sample.evidence]
+    details = {key: text for each in evidence for key, text in each.details.items()}
     missing = ["the output check", "which device it used"]
     if untested:
         missing.append(f"the causal test, for which it runs too long ({', '.join(untested)})")
@@ -126,44 +122,10 @@ def _about_the_command(history: History, cells: list[Cell]) -> Iterator[Caution]
         missing.append("its own libraries, for which it ends too soon")
     yield Caution("command", f"Proofs that cannot apply to this command: {'; '.join(missing)}.")
     if "unit" in details:
-        yield Caution("unit", "The command printed no unit beside its figure, so it was read as seconds.")
-
-
-def _about_the_burst(history: History, scenario: Scenario, cells: list[Cell]) -> Iterator[Caution]:
-    def was_still_slowing(sample: CellSample) -> bool:
-        steps = sample.step_ns
-        third = len(steps) // 3
-        return third > 0 and sum(steps[-third:]) > _STILL_SLOWING * sum(steps[:third])
-
-    slowing = [
-        cell.workload
-        for cell in cells
-        if all(map(was_still_slowing, history.samples(cell.workload, cell.scenario).values()))
-    ]
-    if slowing:
-        yield Caution(
-            "burst",
-            f"{scenario.label} was still slowing down while {', '.join(slowing)} ran, so its loss there is too low; "
-            "raise `burst` in its product file.",
-        )
-
-
-def _about_hidden_limits(history: History, scenario: Scenario, cells: list[Cell]) -> Iterator[Caution]:
-    def slows_under_load(cell: Cell) -> bool:
-        samples = history.samples(cell.workload, cell.scenario).values()
-        turns_ms = [1e3 * turn.mean_step_s for sample in samples for turn in sample.turns]
-        sustained_ms = cell.telemetry and cell.telemetry.sustained_step_ms
-        # Against the slow turns, since a noisy host can stay slow for the whole of a long one.
-        return bool(
-            sustained_ms and len(turns_ms) > 1 and sustained_ms > _SLOWER_UNDER_LOAD * quantiles(turns_ms, n=10)[-1]
-        )
-
-    if slowing := [cell.workload for cell in cells if scenario.layer and slows_under_load(cell)]:
-        yield Caution(
-            "limiter",
-            f"{scenario.label} was slower under steady load than in short turns, in {', '.join(slowing)}. If it limits "
-            "compute, its loss there is too low; set `exclusive = true` in its product file.",
-        )
+        text = "The command printed no unit beside its figure, and this older run took it for seconds."
+        yield Caution("unit", text, "inconclusive")
+    if matches := details.get("matches"):
+        yield Caution("matches", f"--pattern matched {matches} times in one output, and the last match was taken.")
 
 
 def _about_native_preloads(history: History) -> Iterator[Caution]:
@@ -188,13 +150,7 @@ def _about_card(history: History, scenario: Scenario) -> Iterator[Caution]:
         )
 
 
-def _about_layer(history: History, scenario: Scenario) -> Iterator[Caution]:
-    layer, mode = scenario.layer, scenario.mode
-    has_own_device = mode.device is not None and mode.device.partition(":")[0] not in ("cuda", "cpu", "{device}")
-    if layer and layer.proof == Proof() and not has_own_device:
-        yield Caution(
-            "unproven", f"Nothing proves that {scenario.label} ran under {layer.product}; add a proof to its file."
-        )
+def _about_the_link(history: History, scenario: Scenario) -> Iterator[Caution]:
     dropped = max((probe.dropped_packets for probe in history.probes(scenario.name)), default=0)
     if dropped and scenario.link and not scenario.link.packet_loss:
         yield Caution("drops", f"The link of {scenario.label} dropped {dropped} packets that it should have carried.")

@@ -9,13 +9,13 @@ from harness.results.records import CellSample, Loaded
 
 
 def describe_evidence(history: History, workload: str, scenario: str) -> dict[str, str]:
-    samples = list(history.samples(workload, scenario).values())
+    samples = history.everything(workload, scenario)
     loads = [sample.loaded for sample in samples if sample.loaded]
-    native = next((sample.loaded for sample in history.samples(workload, NATIVE).values() if sample.loaded), None)
+    native = next((sample.loaded for sample in history.everything(workload, NATIVE) if sample.loaded), None)
     devices, dtypes = _listed(each.devices for each in loads), _listed(each.dtypes for each in loads)
     described = {
         "Computed on": f"{devices} in {dtypes}" if devices and dtypes else devices,
-        "Layer": _layer(next(each.proof for each in history.plan.scenarios if each.name == scenario), samples),
+        "Layer": _layer(history.scenarios[scenario].proof, samples),
         "Waits for the server": _causal_test(samples),
         "Output error": _output_error(loads, native) if native and scenario != NATIVE else "",
     }
@@ -31,6 +31,7 @@ def _layer(proof: Proof, samples: list[CellSample]) -> str:
     seen = [sample.evidence for sample in samples if sample.evidence]
     drivers = [evidence.driver for evidence in seen if evidence.driver]
     facts = [
+        *(["only a setting, by its product file"] if proof.only_a_setting else []),
         *(f"{name} mapped" for evidence in seen for name in evidence.libraries if name in proof.libraries),
         *(f"CUDA attribute {key} is {each.attributes.get(key)}" for each in drivers for key in proof.cuda_attributes),
         *(f"sees {driver.memory_bytes / 2**30:.1f} GiB" for driver in drivers if proof.memory),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from harness.analysis.averages import arithmetic_average, averaged_cells, change
 from harness.analysis.comparable import differences, require_same_work
 from harness.analysis.intervals import Loss, Ratio
@@ -12,8 +14,7 @@ from harness.plan.model import NATIVE
 
 Outcome = Literal["fail", "inconclusive", "pass"]
 WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
-# The cautions which say that a loss is too low, so that it proves nothing by being within a limit.
-_UNDERSTATED = ("burst", "limiter")
+_TOO_LOW = ("unchecked", "burst", "unproven")
 
 
 class Limit(NamedTuple):
@@ -27,18 +28,24 @@ class Limit(NamedTuple):
     limit_pct: float
     # The losses of the baseline and of this run, for a growth.
     losses_pct: tuple[float, float] | None = None
+    # It is the harness's own measurement, and not another tool's figure, which never has an interval.
+    needs_interval: bool = True
+    # Something that a pass would rest on was not shown.
+    is_doubted: bool = False
 
     @property
-    def by_figure(self) -> bool:
-        return self.measured.low_pct is None
+    def has_interval(self) -> bool:
+        return self.measured.low_pct is not None
 
     @property
     def outcome(self) -> Outcome:
+        if self.needs_interval and not self.has_interval:
+            return "inconclusive"
         loss = self.measured
         low, high = (loss.pct if bound is None else bound for bound in (loss.low_pct, loss.high_pct))
         # 1.1 / 1.0 is a hair over 10% in binary.
         if round(high - self.limit_pct, 9) <= 0:
-            return "pass"
+            return "inconclusive" if self.is_doubted else "pass"
         return "fail" if round(low - self.limit_pct, 9) > 0 else "inconclusive"
 
 
@@ -69,15 +76,27 @@ def judge(
     if not scenarios:
         raise UsageError("these results hold only native, so there is no loss to check; measure another scenario too")
     gated = [name for name in scenarios if baseline or name in limits_pct]
-    checks: list[Limit | Gap] = [*_unfinished(summary, "the run"), *_gaps(summary, gated)]
-    checks += _losses(summary, limits_pct)
-    checks += (Gap("inconclusive", None, None, each.text) for each in summary.cautions if each.kind in _UNDERSTATED)
-    cautions = [each for each in summary.cautions if each.kind not in _UNDERSTATED]
+    checks: list[Limit | Gap] = [
+        *_unfinished(summary, "the run"),
+        *_gaps(summary, gated),
+        *_losses(summary, limits_pct),
+    ]
+    cautions = [*summary.cautions, *_unproven(summary)]
     if baseline:
         require_same_work([summary, baseline])
         checks += [*_unfinished(baseline, "the baseline"), *_growths(summary, baseline, max_growth_pct)]
         cautions += _about_baseline(summary, baseline)
-    return Judgement(checks, cautions, [name for name in scenarios if name not in gated])
+    doubts = [each for each in cautions if each.effect == "inconclusive" and {*(each.scenarios or gated)} & {*gated}]
+    doubted = {name for each in doubts for name in each.scenarios or gated}
+    is_measured = summary.sources[0].tool == HARNESS
+    for index, check in enumerate(checks):
+        if isinstance(check, Limit):
+            checks[index] = check._replace(needs_interval=is_measured, is_doubted=check.scenario in doubted)
+    return Judgement(
+        [*checks, *(Gap("inconclusive", None, None, each.text) for each in doubts)],
+        [each for each in cautions if each not in doubts and each.effect != "note"],
+        [name for name in scenarios if name not in gated],
+    )
 
 
 def _unfinished(summary: Summary, what: str) -> Iterator[Gap]:
@@ -86,10 +105,16 @@ def _unfinished(summary: Summary, what: str) -> Iterator[Gap]:
             yield Gap("inconclusive", None, None, f"{what} {source.path} is unfinished; finish it with --resume")
 
 
+def _unproven(summary: Summary) -> Iterator[Caution]:
+    labels = {column.scenario: column.label for column in summary.columns}
+    for scenario, cause in {cell.scenario: cell.cause for cell in summary.cells if cell.is_unproven}.items():
+        yield Caution("unproven", f"{labels[scenario]} is unverified: {cause}.", "inconclusive", (scenario,))
+
+
 def _gaps(summary: Summary, gated: list[str]) -> Iterator[Gap]:
     for cell in summary.cells:
         if cell.status not in ("ok", "unverified"):
-            outcome: Outcome = "inconclusive" if cell.status == "pending" else "fail"
+            outcome: Outcome = "inconclusive" if cell.status in ("pending", "unsettled") else "fail"
             yield Gap(outcome, cell.scenario, cell.workload, f"{cell.status}: {cell.cause}")
     cells = summary.cells_by_name()
     # A file's second table need not have all the scenarios of its first.
@@ -143,9 +168,11 @@ def _growths(summary: Summary, baseline: Summary, limit_pct: float) -> Iterator[
 def _about_baseline(summary: Summary, baseline: Summary) -> Iterator[Caution]:
     for caution in differences([*baseline.sources, *summary.sources]):
         yield Caution(caution.kind, f"With the baseline: {caution.text}")
-    for caution in baseline.cautions:
+    for caution in (*baseline.cautions, *_unproven(baseline)):
+        # A baseline whose loss is too low can only fail a run, and one that is spoiled may pass it.
+        effect = "warning" if caution.kind in _TOO_LOW else caution.effect
         if caution not in summary.cautions:
-            yield Caution(caution.kind, f"In the baseline: {caution.text}")
+            yield replace(caution, text=f"In the baseline: {caution.text}", effect=effect)
     earlier: dict[str, Column] = {column.scenario: column for column in baseline.columns}
     if dropped := earlier.keys() - {column.scenario for column in summary.columns}:
         yield Caution("scenarios", f"Only the baseline has {', '.join(sorted(dropped))}, so that was not checked.")
@@ -153,7 +180,23 @@ def _about_baseline(summary: Summary, baseline: Summary) -> Iterator[Caution]:
         yield Caution("tool", "The baseline comes from another tool, whose workloads and timing may differ.")
     elif summary.sources[0].tool == HARNESS:
         for column in summary.columns:
-            if (old := earlier.get(column.scenario)) and (old.product, old.link) != (column.product, column.link):
-                yield Caution("product", f"{column.label} had another product or link in the baseline.")
+            if old := earlier.get(column.scenario):
+                yield from _about_changed_column(column, old)
     if [cell.ratio for cell in summary.cells] == [cell.ratio for cell in baseline.cells]:
         yield Caution("same", "The baseline holds the very same samples, so nothing can have grown.")
+
+
+def _about_changed_column(column: Column, old: Column) -> Iterator[Caution]:
+    if old.limits != column.limits:
+        raise UsageError(
+            f"cannot compare other limits: {column.scenario} has {column.limits or 'none'}, and in the baseline "
+            f"{old.limits or 'none'}; measure the baseline again with these"
+        )
+    if old.product != column.product:
+        yield Caution("product", f"{column.label} had another product in the baseline.")
+    # Where a file states no limits, any of its quantities may be one.
+    settings = {} if column.limits else old.quantities
+    changed = [f"`{name}`" for name, value in settings.items() if column.quantities.get(name, value) != value]
+    if changed := changed + ["link"] * (old.link != column.link):
+        text = f"{column.label} had another {' and '.join(changed)} in the baseline; measure the baseline again."
+        yield Caution("settings", text, "inconclusive", (column.scenario,))

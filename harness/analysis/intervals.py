@@ -3,8 +3,8 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from statistics import stdev
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -18,12 +18,14 @@ _NOMINAL_ERROR_RATE = 0.03
 
 
 class Timing(NamedTuple):
-    total_ns: float
-    steps: int
+    """One round's."""
+
+    mean_ns: float
+    weight: int = 1
 
     @property
     def mean_ms(self) -> float:
-        return self.total_ns / self.steps / 1e6
+        return self.mean_ns / 1e6
 
 
 class Loss(Struct, frozen=True):
@@ -53,6 +55,13 @@ class Ratio(NamedTuple):
     # Degrees of freedom.
     freedom: float
 
+    def no_narrower_than(self, half_width: float) -> "Ratio":
+        """What is added stands as a round 0, so that it does not shrink in an average."""
+        if self.freedom < MIN_ROUNDS - 1:
+            return self
+        lacking = (half_width / _t_quantile(self.freedom)) ** 2 - math.hypot(*self.errors.values()) ** 2
+        return self._replace(errors=self.errors | {0: math.sqrt(lacking)}) if lacking > 0 else self
+
     def loss(self) -> Loss:
         if self.freedom < MIN_ROUNDS - 1:
             return Loss(_percent(self.value))
@@ -63,22 +72,27 @@ class Ratio(NamedTuple):
         return Loss(_percent(self.value), _percent(self.value / reach), _percent(self.value * reach), p_value)
 
 
+def mean_ms(timings: Iterable[Timing]) -> float:
+    means, weights = zip(*timings, strict=True)
+    return fmean(means, weights) / 1e6
+
+
 def paired_ratio(scenario: Mapping[int, Timing], native: Mapping[int, Timing]) -> Ratio | None:
     """The ratio of mean step times over the rounds that both share, with its error by the jackknife."""
     rounds = sorted(scenario.keys() & native.keys())
     if not rounds:
         return None
-    terms = {number: (*scenario[number], *native[number]) for number in rounds}
-    totals = [sum(column) for column in zip(*terms.values(), strict=True)]
     count = len(rounds)
+
+    def ratio_without(left_out: int | None) -> float:
+        own, natively = (mean_ms(side[each] for each in rounds if each != left_out) for side in (scenario, native))
+        return own / natively
+
     if count == 1:
-        return Ratio(_ratio(*totals), {}, 0)
-    without = {
-        number: math.log(_ratio(*(total - term for total, term in zip(totals, own, strict=True))))
-        for number, own in terms.items()
-    }
+        return Ratio(ratio_without(None), {}, 0)
+    without = {number: math.log(ratio_without(number)) for number in rounds}
     centre, scale = math.fsum(without.values()) / count, math.sqrt((count - 1) / count)
-    return Ratio(_ratio(*totals), {number: scale * (centre - value) for number, value in without.items()}, count - 1)
+    return Ratio(ratio_without(None), {each: scale * (centre - value) for each, value in without.items()}, count - 1)
 
 
 def arithmetic_mean(ratios: Sequence[Ratio]) -> Ratio:
@@ -124,10 +138,6 @@ def _combine(value: float, ratios: Sequence[Ratio], weights: Sequence[float]) ->
     # Rows may have had different numbers of rounds. Those with few weigh most in the variance, and so in this.
     freedom = round(len(ratios) / math.fsum(1 / ratio.freedom for ratio in ratios), 6)
     return Ratio(value, errors, freedom)
-
-
-def _ratio(scenario_ns: float, scenario_steps: float, native_ns: float, native_steps: float) -> float:
-    return (scenario_ns / scenario_steps) / (native_ns / native_steps)
 
 
 def _percent(ratio: float) -> float:

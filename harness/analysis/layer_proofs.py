@@ -22,6 +22,12 @@ def bypass_causes(plan: Plan, scenario: Scenario, sample: CellSample) -> Iterato
     yield from _server_unused(scenario, sample)
 
 
+def is_unproven(scenario: Scenario) -> bool:
+    """A torch device of its own is a proof, since the step must compute there."""
+    device = (scenario.mode.device or "{device}").partition(":")[0]
+    return scenario.proof == Proof() and device in ("cuda", "cpu", "{device}")
+
+
 def _layer_missing(proof: Proof, evidence: Evidence) -> Iterator[str]:
     for library in proof.libraries:
         if library not in evidence.libraries:

@@ -51,7 +51,6 @@ def compare_apart(parts: Sequence[Summary]) -> Summary:
             raise UsageError(
                 f"{shards[0].sources[0].path} has no model that native has; give results of the same models"
             )
-    _require_units(parts)
     if by_scenario:
         joined.cautions.insert(0, _NOT_INTERLEAVED)
     return with_unverified_losses(replace(joined, interleaved=False))
@@ -71,6 +70,7 @@ def as_scenario(summary: Summary, column: Column, scenario: Scenario) -> Summary
             replace(column, scenario=scenario.name, label=scenario.label, loss_label=scenario.loss_label, swept=False)
         ],
         cells=cells,
+        cautions=[replace(each, scenarios=()) for each in summary.cautions],
         products={name: text for name, text in summary.products.items() if name == column.product},
     )
 
@@ -98,11 +98,11 @@ def _renumbered_cells(parts: Sequence[Summary]) -> Iterator[Cell]:
 
 
 def _cautions_by_source(parts: Sequence[Summary]) -> list[Caution]:
-    names: dict[tuple[str, str], dict[str, None]] = {}
+    names: dict[Caution, dict[str, None]] = {}
     for part in parts:
         for caution in part.cautions:
-            names.setdefault((caution.kind, caution.text), {})[part.sources[0].name] = None
-    return [Caution(kind, f"{', '.join(own)}: {text}") for (kind, text), own in names.items()]
+            names.setdefault(caution, {})[part.sources[0].name] = None
+    return [replace(caution, text=f"{', '.join(own)}: {caution.text}") for caution, own in names.items()]
 
 
 def _require_different_models(shards: Sequence[Summary]) -> None:
@@ -116,25 +116,22 @@ def _require_different_models(shards: Sequence[Summary]) -> None:
                 )
 
 
-def _require_units(parts: Sequence[Summary]) -> None:
-    """Seconds that were only assumed cannot be divided by a time whose unit is known."""
-    assumed = [part for part in parts if any(caution.kind == "unit" for caution in part.cautions)]
-    if 0 < len(assumed) < len(parts):
-        raise UsageError(f"{assumed[0].sources[0].path} gives no unit, and other inputs do; add s or ms to its times")
-
-
 def _merged_columns(parts: Sequence[Summary]) -> list[Column]:
     alike: dict[str, list[Column]] = {}
     for part in parts:
         for column in part.columns:
             alike.setdefault(column.scenario, []).append(column)
             first = alike[column.scenario][0]
-            if (first.product, first.link, first.label.lower()) != (column.product, column.link, column.label.lower()):
+            if _identity(first) != _identity(column):
                 raise UsageError(
-                    f"{column.scenario} has another product, link or label in {part.sources[0].path} than in the "
-                    "inputs before it; merge only shards of one comparison"
+                    f"{column.scenario} has another product, limit, link or label in {part.sources[0].path} than in "
+                    "the inputs before it; merge only shards of one comparison"
                 )
     return [_merged_column(own) for own in alike.values()]
+
+
+def _identity(column: Column) -> object:
+    return column.product, column.limits, column.quantities, column.link, column.label.lower()
 
 
 def _merged_column(columns: list[Column]) -> Column:

@@ -55,10 +55,17 @@ class Cell(Struct):
     evidence: dict[str, str] = {}
     # What its name leaves open and a comparison must share, such as a batch size.
     identity: dict[str, str] = {}
+    # The file in measure/methods that gave its figure.
+    method: str | None = None
     # Its place in Summary.sources.
     source: int = 0
     # The loss with its errors, from which averages and changes get their intervals.
     ratio: Ratio | None = None
+
+    @property
+    def is_unproven(self) -> bool:
+        """Measured here, under a layer that nothing proves."""
+        return self.status == "unverified" and self.loss is not None and self.cause is not None
 
 
 class Average(Struct):
@@ -82,6 +89,9 @@ class Column(Struct):
     added_rtt_ms: float | None = None
     # Of a real link between two hosts.
     own_rtt_ms: float | None = None
+    # As its product file states them, and the product's settings that are quantities.
+    limits: str | None = None
+    quantities: dict[str, str] = {}
 
     def average(self, kind: str) -> Average | None:
         return next((each for each in self.averages if each.kind == kind), None)
@@ -110,11 +120,15 @@ class Fit(Struct):
     predictions: list[Prediction]
 
 
-class Caution(Struct):
-    """A reason to doubt figures that have passed their proofs."""
+class Caution(Struct, frozen=True):
+    """A reason to doubt figures that have passed their proofs, or a note on how they were measured."""
 
     kind: str
     text: str
+    # Only the last does anything to the gate.
+    effect: Literal["note", "warning", "inconclusive"] = "warning"
+    # Those that it is about, where it is not about them all.
+    scenarios: tuple[str, ...] = ()
 
 
 class Source(Struct):
@@ -141,6 +155,8 @@ class Source(Struct):
     rounds: int = 0
     elapsed_s: float = 0.0
     ci_width_pct: float | None = None
+    # A --time-budget that would have left no cell without its check or its interval.
+    enough_budget_s: int | None = None
 
 
 class Summary(Struct):

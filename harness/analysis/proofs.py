@@ -1,21 +1,26 @@
 """A cell's status. Without these proofs a broken set-up would print a convincing 0%."""
 
-import math
-from collections.abc import Iterable
-from statistics import median
 from typing import Literal, NamedTuple
 
 from harness.analysis.history import History
-from harness.analysis.layer_proofs import bypass_causes
+from harness.analysis.layer_proofs import bypass_causes, is_unproven
 from harness.analysis.outputs import Reference
-from harness.plan.model import NATIVE, Link, Scenario
-from harness.results.records import CellSample, RttProbe
+from harness.plan.model import NATIVE, Scenario
+from harness.results.records import CellSample
 
 Status = Literal[
-    "ok", "failed", "timeout", "wrong-output", "bypassed", "off-target", "unsupported", "pending", "unverified"
+    "ok",
+    "failed",
+    "timeout",
+    "wrong-output",
+    "bypassed",
+    "off-target",
+    "unsupported",
+    "unsettled",
+    "pending",
+    "unverified",
 ]
-
-_RTT_TOLERANCE_S, _RTT_TOLERANCE = 0.0001, 0.1
+WITH_FIGURES = ("ok", "unverified")
 
 
 class Verdict(NamedTuple):
@@ -29,44 +34,50 @@ OK = Verdict("ok")
 def judge_row(history: History, workload: str) -> dict[str, Verdict]:
     """By scenario."""
     reference = reference_of(history, workload)
-    verdicts = {
-        scenario.name: _judge(history, scenario, list(history.samples(workload, scenario.name).values()), reference)
-        for scenario in history.plan.scenarios
-    }
+    verdicts = {scenario.name: _judge(history, workload, scenario, reference) for scenario in history.plan.scenarios}
     native = verdicts[NATIVE]
     if native != OK:
         orphan = native if native.status == "pending" else Verdict("failed", f"no baseline: native is {native.status}")
         verdicts |= {
-            name: orphan for name, own in verdicts.items() if name != NATIVE and own.status in ("ok", "pending")
+            name: orphan
+            for name, own in verdicts.items()
+            if name != NATIVE and own.status in (*WITH_FIGURES, "pending")
         }
     return verdicts
 
 
 def reference_of(history: History, workload: str) -> Reference | None:
-    samples = history.samples(workload, NATIVE).values()
-    return Reference(samples) if any(sample.loaded and sample.evidence for sample in samples) else None
+    samples = [sample for sample in history.everything(workload, NATIVE) if sample.loaded and sample.evidence]
+    return Reference(samples, history.workloads[workload].repeats_one_step) if samples else None
 
 
-def added_rtt_s(probes: Iterable[RttProbe]) -> float:
-    return median(probe.rtt_s - probe.undelayed_rtt_s for probe in probes)
-
-
-def _judge(history: History, scenario: Scenario, samples: list[CellSample], reference: Reference | None) -> Verdict:
-    if not samples:
-        return Verdict("pending", "the run was interrupted before this cell; finish it with --resume")
+def _judge(history: History, workload: str, scenario: Scenario, reference: Reference | None) -> Verdict:
+    samples, choice = history.everything(workload, scenario.name), history.choices[workload]
     for sample in samples:
         if sample.fault:
             return Verdict(sample.fault.status if scenario.layer else _own_failure(sample), sample.fault.cause)
-    for sample in samples:
+    identities = [sample.loaded.identity for sample in samples if sample.loaded]
+    if scenario.name == NATIVE and any(each != identities[0] for each in identities):
+        return Verdict("failed", "code that it imports changed during the run; start a new run")
+    # A layer that failed beside other processes has since been given the machine to itself.
+    for sample in (sample for sample in samples if not choice.outdates({scenario.name: sample}) or sample.alone):
         if cause := next(bypass_causes(history.plan, scenario, sample), None):
             return Verdict("bypassed", cause)
+    natives = {id(own): native for _, own, native in history.pairs(workload, scenario.name)}
     for sample in samples:
         if reference and reference.is_compiled and sample.loaded and not sample.loaded.compiled:
             return Verdict("unsupported", "torch.compile compiled the step natively, but left it eager on this device")
-        if reference and (cause := reference.problem(sample)):
+        if reference and (cause := reference.problem(sample, natives.get(id(sample)))):
             return Verdict("wrong-output", cause)
-    if scenario.link and (cause := _link_problem(scenario.link, history.probes(scenario.name))):
-        return Verdict("off-target", cause)
+    if scenario.name in choice.unsettled:
+        return Verdict("unsettled", _still_changing(history, workload, scenario))
+    if not (counted := history.samples(workload, scenario.name)):
+        return Verdict("pending", "the run was interrupted before this cell; finish it with --resume")
+    if (spoiled := history.spoiled[workload, scenario.name].get(max(counted))) and spoiled.kind == "link":
+        return Verdict("off-target", f"{spoiled.cause}; run on an idle machine")
+    if scenario.layer and is_unproven(scenario):
+        fix = "add a proof to its file, or `proof.only_a_setting = true` if there is nothing to see"
+        return Verdict("unverified", f"nothing proves that it ran under {scenario.layer.product}; {fix}")
     return OK
 
 
@@ -75,12 +86,12 @@ def _own_failure(sample: CellSample) -> Status:
     return "timeout" if sample.fault and sample.fault.status == "timeout" else "failed"
 
 
-def _link_problem(link: Link, probes: list[RttProbe]) -> str | None:
-    if not probes:
-        return "the link's RTT was never measured"
-    added = added_rtt_s(probes)
-    # The median of a jittered RTT is itself uncertain, by about jitter / (2 sqrt(samples)).
-    sampling_error = 2 * link.jitter_s / math.sqrt(sum(probe.samples for probe in probes))
-    if abs(added - link.rtt_s) > max(_RTT_TOLERANCE_S, _RTT_TOLERANCE * link.rtt_s) + sampling_error:
-        return f"the link added {added * 1e3:.2f} ms of RTT, not {link.rtt_s * 1e3:g} ms; run on an idle machine"
-    return None
+def _still_changing(history: History, workload: str, scenario: Scenario) -> str:
+    check = history.steady_checks.own(workload, scenario)
+    assert check
+    steps, tenth = check.step_ns, len(check.step_ns) // 10 + 1
+    first, last = (sum(part) / tenth / 1e6 for part in (steps[:tenth], steps[-tenth:]))
+    return (
+        f"its step time was still changing after {sum(steps) / 1e9:.0f} s of load, from {first:.3g} ms to "
+        f"{last:.3g} ms, so it has no one figure; if it settles later, give that time as `burst` in its product file"
+    )

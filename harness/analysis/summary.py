@@ -1,5 +1,7 @@
 """A run's summary, as a pure function of the run."""
 
+import math
+import re
 from pathlib import Path
 from statistics import median
 
@@ -7,17 +9,20 @@ import numpy as np
 
 from harness.analysis.averages import with_averages
 from harness.analysis.cautions import cautions
+from harness.analysis.checks import CHECK_COST_S, CHECKS_SHARE
 from harness.analysis.evidence import describe_evidence
 from harness.analysis.history import History
-from harness.analysis.intervals import Timing
+from harness.analysis.intervals import MIN_ROUNDS, mean_ms
 from harness.analysis.model import HARNESS, Cell, Column, Source, Summary, Times
-from harness.analysis.proofs import OK, Verdict, added_rtt_s, judge_row
+from harness.analysis.proofs import WITH_FIGURES, Verdict, judge_row
+from harness.analysis.spoiling import added_rtt_s
 from harness.analysis.sweep import sweep_fits
 from harness.plan.model import NATIVE, Scenario, Workload
 from harness.results.records import Run
 from harness.results.store import log_name
 
 _PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
+_QUANTITY = re.compile(r"[0-9]+(\.[0-9]+)? ?[A-Za-z%]{0,4}")
 
 
 def summarise(run: Run, folder: Path = Path()) -> Summary:
@@ -30,7 +35,7 @@ def summarise(run: Run, folder: Path = Path()) -> Summary:
     ]
     return with_averages(
         Summary(
-            sources=[_source(run, folder)],
+            sources=[_source(history, folder)],
             workloads=[workload.name for workload in plan.workloads],
             columns=list(columns.values()),
             cells=cells,
@@ -44,7 +49,8 @@ def summarise(run: Run, folder: Path = Path()) -> Summary:
     )
 
 
-def _source(run: Run, folder: Path) -> Source:
+def _source(history: History, folder: Path) -> Source:
+    run = history.run
     header, plan, machine = run.header, run.header.plan, run.header.machine
     has_models = header.options.command is None
     return Source(
@@ -62,15 +68,31 @@ def _source(run: Run, folder: Path) -> Source:
         machine=machine,
         hosts=header.hosts,
         command=header.command,
-        rounds=len(run.rounds),
+        rounds=sum(bool(measured.samples) for measured in run.rounds),
         elapsed_s=run.rounds[-1].elapsed_s if run.rounds else 0.0,
         ci_width_pct=100 * plan.ci_width,
+        enough_budget_s=_enough_budget_s(history),
     )
+
+
+def _enough_budget_s(history: History) -> int | None:
+    """Rough, and on the long side: a check may also find that rounds have to be slower."""
+    rounds = history.run.rounds
+    if not rounds or history.run.header.options.time_budget is None:
+        return None
+    checks_s = CHECK_COST_S * (len(history.steady_checks.pending()) + len(history.checks))
+    counts = (len(history.samples(workload, NATIVE)) for workload in history.workloads)
+    fewest = min(filter(None, counts), default=1)
+    spent_s = max(rounds[-1].elapsed_s - CHECK_COST_S * len(history.checks), rounds[-1].elapsed_s / 4)
+    rounds_s = spent_s * max(MIN_ROUNDS / fewest, 1)
+    return 30 * math.ceil(1.2 * max(checks_s + rounds_s, checks_s / CHECKS_SHARE) / 30)
 
 
 def _cell(history: History, workload: Workload, column: Column, verdict: Verdict) -> Cell:
     scenario = column.scenario
     samples = list(history.samples(workload.name, scenario).values())
+    recorded = history.everything(workload.name, scenario)
+    natives = history.everything(workload.name, NATIVE)
     cell = Cell(
         workload=workload.name,
         scenario=scenario,
@@ -79,15 +101,16 @@ def _cell(history: History, workload: Workload, column: Column, verdict: Verdict
         statistic=workload.statistic,
         dtype=workload.dtype,
         cause=verdict.cause,
-        log=log_name(scenario) if samples else None,
-        telemetry=next((sample.telemetry for sample in samples if sample.telemetry), None),
+        log=log_name(scenario) if recorded else None,
+        telemetry=next((sample.telemetry for sample in recorded if sample.telemetry), None),
         rtt_ms=column.rtt_ms,
         added_rtt_ms=column.added_rtt_ms,
         own_rtt_ms=column.own_rtt_ms,
         evidence=describe_evidence(history, workload.name, scenario),
-        identity=workload.identity,
+        identity=workload.identity | next((each.loaded.identity for each in natives if each.loaded), {}),
+        method=samples[-1].method if samples else None,
     )
-    if verdict != OK:
+    if verdict.status not in WITH_FIGURES:
         return cell
     step_ms = np.concatenate([each.values for sample in samples for each in sample.figures(workload.metric)]) / 1e6
     cell.percentiles_ms = dict(zip(_PERCENTILES, np.percentile(step_ms, _PERCENTILES).tolist(), strict=True))
@@ -101,14 +124,13 @@ def _cell(history: History, workload: Workload, column: Column, verdict: Verdict
 def _times(history: History, cell: Cell, steps: int) -> Times:
     scenario = cell.scenario
     samples = list(history.samples(cell.workload, scenario).values())
-    pooled = Timing(*map(sum, zip(*history.timings(cell.workload, scenario).values(), strict=True)))
     startups, loads = history.startups(scenario), [sample.loaded for sample in samples if sample.loaded]
     counted = [turn for sample in samples for turn in sample.turns if turn.sent_bytes is not None]
     counted_steps = sum(len(turn.step_ns) + turn.untimed_steps for turn in counted)
     return Times(
         rounds=len(samples),
         steps=steps,
-        time_ms=pooled.mean_ms,
+        time_ms=mean_ms(history.timings(cell.workload, scenario).values()),
         p50_ms=cell.percentiles_ms[50],
         p90_ms=cell.percentiles_ms[90],
         p99_ms=cell.percentiles_ms[99],
@@ -129,12 +151,15 @@ def _column(history: History, scenario: Scenario) -> Column:
         swept=scenario.swept,
         link=scenario.link,
     )
+    if layer := scenario.layer:
+        column.limits = layer.limits
+        column.quantities = {name: text for name, text in layer.vars.items() if _QUANTITY.fullmatch(text)}
     for measured in history.run.rounds:
         if facts := measured.links.get(scenario.name):
             column.shaper, column.bits_per_s = facts.shaper, facts.bits_per_s
     if probes := history.probes(scenario.name):
         column.rtt_ms = 1e3 * median(probe.rtt_s for probe in probes)
-        column.added_rtt_ms = 1e3 * added_rtt_s(probes)
+        column.added_rtt_ms = 1e3 * median(map(added_rtt_s, probes))
     if own := [probe.own_rtt_s for probe in probes if probe.own_rtt_s is not None]:
         column.own_rtt_ms = 1e3 * median(own)
     return column

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli.flags import text
-from harness.cli.report import Sources
+from harness.cli.report import Sources, Unit
 from harness.errors import UsageError
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def check(
     max_growth: Annotated[
         str | None, text("PCT", f"How far a time ratio may grow since --baseline. Default: {_DEFAULT_GROWTH}.")
     ] = None,
+    unit: Unit = None,
 ) -> None:
     """Gate CI on the losses: exit 0 for pass, 1 for fail and 3 for inconclusive."""
     from harness.analysis.gate import judge
@@ -36,9 +37,9 @@ def check(
     if max_growth is not None and not baseline:
         raise UsageError("--max-growth is measured from a baseline; add --baseline RUN")
     growth_pct = 100 * parse_fraction(_DEFAULT_GROWTH if max_growth is None else max_growth, "--max-growth")
-    summary = load_summary(sources)
+    summary = load_summary(sources, unit)
     limits_pct = limits_by_scenario(max_loss or [], summary.columns[1:])
-    judgement = judge(summary, limits_pct, load_summary(baseline) if baseline else None, growth_pct)
+    judgement = judge(summary, limits_pct, load_summary(baseline, unit) if baseline else None, growth_pct)
     print(render_verdict(summary, judgement), end="", flush=True)
     raise typer.Exit(_EXIT_CODES[judgement.outcome])
 

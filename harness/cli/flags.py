@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
-from harness.plan.options import Options
+from harness.errors import UsageError
+from harness.plan.options import LISTS, Options
 
 Verb = TypeVar("Verb", bound=Callable[..., None])
 
@@ -20,6 +22,17 @@ Resume = Annotated[bool, typer.Option("--resume", help="Finish the run in --run-
 Format = Annotated[str, text("md|csv|json|html", "The table's format. Default: md.", "--format")]
 
 
+class Command(TyperCommand):
+    """By itself, the parser keeps the last value of a flag that is given twice and drops the other."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag in given:
+            if given.count(flag) > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
+                raise UsageError(f"{flag.opts[0]} takes one value, and is given {given.count(flag)} times; keep one")
+        return super().parse_args(ctx, args)
+
+
 def with_options(names: Iterable[str]) -> Callable[[Verb], Verb]:
     """Gives a verb that takes **given a flag for each of those options. Typer reads flags from the signature."""
 
@@ -27,7 +40,7 @@ def with_options(names: Iterable[str]) -> Callable[[Verb], Verb]:
         flags = []
         for name in names:
             (described,) = Options.__annotations__[name].__metadata__
-            kind = Annotated[list[str] | None if name == "set" else str | None, text(*described)]  # type: ignore[valid-type]
+            kind = Annotated[list[str] | None if name in (*LISTS, "set") else str | None, text(*described)]  # type: ignore[valid-type]
             flags.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
         *own, _ = (each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(verb).parameters.values())
         vars(verb)["__signature__"] = inspect.Signature([*flags, *own])
@@ -38,5 +51,7 @@ def with_options(names: Iterable[str]) -> Callable[[Verb], Verb]:
 
 
 def options_from(given: Mapping[str, Any]) -> Options:
-    values = {name: given.get(name) for name in Options.__struct_fields__}
-    return Options(**values | {"set": tuple(values["set"] or ()) or None})  # type: ignore[arg-type]
+    values: dict[str, Any] = {name: given.get(name) for name in Options.__struct_fields__}
+    values |= {name: ",".join(values[name]) if values[name] else None for name in LISTS}
+    values["set"] = tuple(values["set"] or ()) or None
+    return Options(**values)

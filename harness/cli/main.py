@@ -8,6 +8,7 @@ import typer
 from harness.cli.check import check
 from harness.cli.compare import compare
 from harness.cli.doctor import doctor
+from harness.cli.flags import Command
 from harness.cli.listing import list_known
 from harness.cli.report import report
 from harness.cli.serve import serve
@@ -20,13 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(compare)
-app.command()(sweep)
-app.command()(report)
-app.command()(check)
-app.command()(doctor)
-app.command("list")(list_known)
-app.command()(serve)
+for verb in (compare, sweep, report, check, doctor, list_known, serve):
+    app.command("list" if verb is list_known else None, cls=Command)(verb)
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ Sources = Annotated[
         help="Run folders, or other tools' results. Shards are merged; SCENARIO=PATH compares inputs made apart.",
     ),
 ]
+Unit = Annotated[str | None, text("UNIT", "Of the times in a table that gives none, such as ms.", "--unit")]
 
 
 def report(
@@ -30,6 +31,7 @@ def report(
     section: Annotated[str | None, text("NAME", "Use the markers <!-- harness:results NAME -->.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Change nothing, and exit 1 if the README is stale.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Let a CPU's table replace a GPU's in the README.")] = False,
+    unit: Unit = None,
 ) -> None:
     """Print or publish the table of saved runs, or of other tools' results."""
     from harness.jobs.inputs import load_summary
@@ -43,7 +45,7 @@ def report(
     suffix = output.suffix.lower().lstrip(".") if output else ""
     suffix = "html" if suffix == "htm" else suffix
     name = output_format or (suffix if suffix in FORMATS else "md")
-    render, summary = renderer(name), load_summary(sources)
+    render, summary = renderer(name), load_summary(sources, unit)
     if readme:
         update = ReadmeUpdate(summary, readme, section, plots)
         changed = ", ".join(map(str, update.stale_files() if check else update.write(force)))

@@ -15,6 +15,6 @@ def sweep(
 
     --vgpu may list several products. --scenarios adds columns that the fit leaves out and then predicts.
     """
-    if given["rtt"] is None and not resume:
-        given["rtt"] = _DEFAULT_RTTS
+    if not (given["rtt"] or resume):
+        given["rtt"] = [_DEFAULT_RTTS]
     compare(run_dir, resume, output_format, **given)

@@ -10,6 +10,7 @@ class AgentCapabilities:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.machine = require(agent, rpc.Survey())
+        self.revisions: dict[str, str] = {}
 
     def has_gpu(self) -> bool:
         return self.machine.has_gpu
@@ -29,7 +30,12 @@ class AgentCapabilities:
         return self._problem(rpc.CheckInstall(layer, with_libraries))
 
     def workload_problem(self, workload: Workload) -> str | None:
-        return self._problem(rpc.CheckWorkload(workload))
+        """Also notes its revision."""
+        revision = ask(self._agent, rpc.CheckWorkload(workload))
+        if isinstance(revision, Fault):
+            return revision.cause
+        self.revisions |= {workload.name: revision} if revision else {}
+        return None
 
     def _problem(self, check: Request[None]) -> str | None:
         fault = ask(self._agent, check)

@@ -49,7 +49,7 @@ class TwoHosts:
             case rpc.CheckInstall(layer):
                 return self._check_install(request, layer)
             case rpc.CheckWorkload():
-                return _at("server", ask(server, request)) or _at("client", ask(client, request))
+                return self._check_workload(request)
             case rpc.CheckNetwork():
                 return ask(client, request)
             case rpc.OpenLink(name) if name in self._split:
@@ -65,6 +65,15 @@ class TwoHosts:
 
     def _is_for_client(self, request: Request[Any]) -> bool:
         return isinstance(request, rpc.ToWorker) and request.scenario in self._split
+
+    def _check_workload(self, request: rpc.CheckWorkload) -> str | Fault | None:
+        revisions = {"server": ask(self._server, request), "client": ask(self._client, request)}
+        for role, answer in revisions.items():
+            if isinstance(answer, Fault):
+                return _at(role, answer)
+        if revisions["server"] != revisions["client"]:
+            return Fault("failed", "the two hosts have different revisions of it; give both the same files")
+        return revisions["server"]
 
     def _check_install(self, request: rpc.CheckInstall, layer: Layer) -> Fault | None:
         parts = {"server": layer}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.importers import loadgen
+from harness.importers.numbers import unit_named
 from harness.importers.readings import Readings, Unreadable
 from harness.importers.table_syntax import find_tables
 from harness.importers.tables import read_tables
@@ -15,15 +16,17 @@ MAX_FILE_BYTES = 64 << 20
 MAX_TABLE_BYTES = 1 << 20
 
 
-def import_results(path: Path, heading: str | None = None) -> Readings:
-    """`heading` chooses among a file's tables."""
+def import_results(path: Path, heading: str | None = None, unit: str | None = None) -> Readings:
+    """`heading` chooses among a file's tables, and `unit` is for a table that has none."""
+    if (unit_ms := unit_named(unit or "")) is None and unit is not None:
+        raise UsageError(f"--unit {unit!r} is not a unit of time, which a loss needs; use ns, us, ms, s, min or hr")
     try:
-        return _read(read_text(path, MAX_FILE_BYTES), path.suffix.lower(), heading)
+        return _read(read_text(path, MAX_FILE_BYTES), path.suffix.lower(), heading, unit_ms)
     except Unreadable as error:
         raise UsageError(f"{path}: {error}") from error
 
 
-def _read(text: str, suffix: str, heading: str | None) -> Readings:
+def _read(text: str, suffix: str, heading: str | None, unit_ms: float | None) -> Readings:
     if not text.strip():
         raise Unreadable("it is empty; check that the tool finished")
     is_json = suffix == ".json" or text.lstrip().startswith("{")
@@ -33,4 +36,4 @@ def _read(text: str, suffix: str, heading: str | None) -> Readings:
         return read_torchbench(text) if is_json else loadgen.read_log(text)
     if len(text.encode()) > MAX_TABLE_BYTES:
         raise Unreadable(f"it is over the limit of {MAX_TABLE_BYTES >> 20} MiB for a table; keep only the times")
-    return read_tables(find_tables(text), heading)
+    return read_tables(find_tables(text), heading, unit_ms)

@@ -10,10 +10,8 @@ from harness.importers.readings import Reading, Readings, Unreadable, shipped_sc
 from harness.importers.table_layout import MAX_SCENARIOS, TOO_MANY_SCENARIOS, Entry, Layout, lay_out
 from harness.importers.table_syntax import Table
 
-_SECONDS = 1e3
 
-
-def read_tables(tables: list[Table], heading: str | None) -> Readings:
+def read_tables(tables: list[Table], heading: str | None, unit: float | None = None) -> Readings:
     """The one table of models, and beside it any that hold a single benchmark, like upstream's for MLPerf."""
     found = _choose(tables, heading)
     result = Readings("table", "reported_time", None, [])
@@ -24,9 +22,7 @@ def read_tables(tables: list[Table], heading: str | None) -> Readings:
         name = table.title or f"The table at line {table.header.line}"
         if entries[0].workload is None:
             result.set_apart[name] = name
-        if _lacks_units(entries):
-            result.warnings["unit"] = "The table has no unit, so it was read as seconds; no loss depends on that."
-        for entry, time in zip(entries, _times(table, entries), strict=True):
+        for entry, time in zip(entries, _times(table, entries, unit), strict=True):
             workload = spellings.setdefault((entry.workload or name).casefold(), entry.workload or name)
             if (first := lines.setdefault((workload, entry.scenario.name), entry.line)) != entry.line:
                 of = entry.workload or entry.scenario.label
@@ -88,16 +84,16 @@ def _lacks_units(entries: list[Entry]) -> bool:
     return not any(entry.unit or (entry.written and entry.written.unit) for entry in entries)
 
 
-def _times(table: Table, entries: list[Entry]) -> Iterator[float | str]:
+def _times(table: Table, entries: list[Entry], given_unit: float | None) -> Iterator[float | str]:
     by_model: dict[str | None, list[Written]] = defaultdict(list)
     for entry in entries:
         if entry.written:
             by_model[entry.workload].append(entry.written)
     mark = decimal_mark(by_model.values(), table.usual_decimal_mark)
-    assumed = _SECONDS if _lacks_units(entries) else None
-    if assumed and (rate := RATE.search(" ".join([table.words_above, *table.header.cells]))):
+    lacks_units = _lacks_units(entries)
+    if lacks_units and (rate := RATE.search(" ".join([table.words_above, *table.header.cells]))):
         raise Unreadable(f"its numbers have no unit, and {rate[0]!r} suggests a rate; give times, with s or ms")
-    for line, _, _, text, written, column_unit, failure in entries:
+    for line, workload, _, text, written, column_unit, failure in entries:
         if failure:
             yield f"the file gives the status {failure!r:.200}"
             continue
@@ -112,7 +108,14 @@ def _times(table: Table, entries: list[Entry]) -> Iterator[float | str]:
                 "leave out a thousands mark, or add a 0 after the decimals"
             )
         value = written.values[mark] if mark in written.values else next(iter(written.values.values()))
-        unit = written.unit or column_unit or assumed
+        if not written.unit and (rate := RATE.search(workload or "")):
+            raise Unreadable(f"line {line} has {text!r}, and {rate[0]!r} in its row suggests a rate; keep only times")
+        unit = written.unit or column_unit or (given_unit if lacks_units else None)
+        if unit is None and value > 0 and lacks_units:
+            raise Unreadable(
+                f"line {line} has {text!r} with no unit, so it may be a time or a rate; if these are times, "
+                "give their unit in the header, or with --unit, as in --unit ms"
+            )
         if unit is None and value > 0:
             raise Unreadable(f"line {line} has {text!r} with no unit, where other times have one; add s or ms to it")
         # Rounded, so that 41.15 s and 41150 ms are the same number.

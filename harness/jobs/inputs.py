@@ -29,6 +29,8 @@ class _Input(NamedTuple):
     path: Path
     # A file's table, or a run's scenario.
     part: str | None
+    # Of a table that has none.
+    unit: str | None = None
 
 
 @contextmanager
@@ -44,8 +46,8 @@ def _without_collection() -> Iterator[None]:
 
 
 @_without_collection()
-def load_summary(sources: Sequence[Given]) -> Summary:
-    inputs = [_parse(source) for source in sources]
+def load_summary(sources: Sequence[Given], unit: str | None = None) -> Summary:
+    inputs = [_parse(source)._replace(unit=unit) for source in sources]
     if not inputs:
         raise UsageError("there is nothing to read; give a run folder or a file of results")
     if any(each.name for each in inputs):
@@ -89,7 +91,7 @@ def _read(given: _Input) -> Summary:
         if log is None:
             return summarise(load_run(path), path)
         path = log
-    return summarise_readings(import_results(path, given.part), path)
+    return summarise_readings(import_results(path, given.part, given.unit), path)
 
 
 def _is_a_runs(header: Path) -> bool:

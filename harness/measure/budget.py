@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, field
 
+from harness.analysis.checks import CHECK_COST_S, CHECKS_SHARE
 from harness.analysis.intervals import MIN_ROUNDS
 from harness.analysis.stopping import Need
 
 # A cell's turns in one round, all together.
 _FIRST_SHARE_S = 0.2
 _MIN_SHARE_S, _MAX_SHARE_S = 0.06, 1.5
+# In the rounds that are measured past the default budget.
+_OWED_SHARE_S = 0.12
 # What all the turns of a first round may take, however short the budget.
 _FIRST_TURNS_S = 10
 # Rounds vary, and the run should end inside its budget.
@@ -47,23 +50,36 @@ class RowCost:
 @dataclass
 class Budget:
     total_s: float
+    # The user has set it. Otherwise the run goes on past it until every cell has an interval.
+    is_binding: bool
     # Of the latest round.
     startup_s: float = 0.0
     rows: dict[str, RowCost] = field(default_factory=dict)
 
+    def has_room_for_checks(self, count: int, elapsed_s: float) -> bool:
+        return not self.is_binding or elapsed_s + count * CHECK_COST_S <= CHECKS_SHARE * self.total_s
+
+    def owed_s(self, needs: list[Need]) -> float:
+        """About how long it is until every cell has an interval."""
+        owed = [(MIN_ROUNDS - need.rounds, self.rows.get(need.workload.name, RowCost())) for need in needs]
+        rows_s = sum(rounds * cost.seconds(_OWED_SHARE_S) for rounds, cost in owed if rounds > 0)
+        return rows_s + max([0, *(rounds for rounds, _ in owed)]) * self.startup_s
+
     def next_round(self, needs: list[Need], elapsed_s: float) -> dict[str, float]:
         """The rows to measure, with the share of each of their cells. Every cell gets one round regardless."""
-        left_s = (self.total_s - elapsed_s) / _MARGIN
+        left_s, least = (self.total_s - elapsed_s) / _MARGIN, 1 if self.is_binding else MIN_ROUNDS
         if any(need.workload.name not in self.rows for need in needs):
             share_s = self._first_share(sum(len(need.scenarios) for need in needs))
-            return {need.workload.name: share_s for need in needs if need.rounds == 0 or left_s > self.startup_s}
+            return {need.workload.name: share_s for need in needs if need.rounds < least or left_s > self.startup_s}
         rounds_owed = MIN_ROUNDS - min((need.rounds for need in needs), default=0)
-        shares = self._shares(needs, left_s, rounds_owed)
+        shares = self._shares(
+            needs, left_s if self.is_binding else max(left_s, _SPARE * self.owed_s(needs)), rounds_owed
+        )
         left_s -= self.startup_s * (1 if rounds_owed > 0 else _STARTUP_MARGIN)
         chosen = {}
         for need, share_s in zip(needs, shares, strict=True):
             cost_s = self.rows[need.workload.name].seconds(share_s)
-            if need.rounds == 0 or cost_s <= left_s:
+            if need.rounds < least or cost_s <= left_s:
                 chosen[need.workload.name] = share_s
                 left_s -= cost_s
         return chosen

@@ -11,8 +11,6 @@ from harness.rpc import requests as rpc
 
 NATIVE_WORKER = WorkerId(NATIVE)
 
-_REHEARSALS_S = (0, 0.01, 0.02, 0.03, 0.05, 0.08)
-_MAX_REHEARSAL_S = 1.5
 _WATCH_S = 0.45
 _HELD_STEPS, _MIN_HELD_S = 4, 0.03
 
@@ -35,13 +33,15 @@ class StepMethod(Method):
     def measure(self, row: RowSampler) -> None:
         for worker, loaded in row.ask_all(rpc.Load(worker, row.task.workload.name) for worker in row.samples):
             row.samples[worker].loaded = loaded
+        with row.noting_host_load():
+            self.take_turns(row)
+        # Before any step that only some scenarios take, so that all give the output of the same one.
+        gather_evidence(row)
+        prove_waiting(row, [worker for worker in row.alive() if row.task.is_new or worker not in row.pool.tested])
         if row.task.is_new:
             with row.once_only():
-                _rehearse_native(row)
                 _watch_card(row)
-        self.take_turns(row)
-        prove_waiting(row, [worker for worker in row.alive() if row.task.is_new or worker not in row.pool.tested])
-        gather_evidence(row)
+                _repeat_native(row)
         row.ask_all(map(rpc.Unload, row.samples))
 
 
@@ -59,7 +59,7 @@ def gather_evidence(row: RowSampler) -> None:
 
 
 def _watch_card(row: RowSampler) -> None:
-    header = row.task.header
+    header = row.task.history.run.header
     # With a server host, the steps and the card are on two machines, which begin less exactly together.
     margin_s = 0.25 if header.options.server_host else 0.015
     for worker in (each for each in row.alive() if header.machine.card and not row.scenarios[each].swept):
@@ -75,15 +75,15 @@ def _watch_card(row: RowSampler) -> None:
             row.samples[worker].telemetry = telemetry
 
 
-def _rehearse_native(row: RowSampler) -> None:
+def _repeat_native(row: RowSampler) -> None:
+    """Shows how far native's outputs differ by themselves: at first and, if its steps differ, after as many again."""
     for worker in row.alive([NATIVE_WORKER]):
-        deadline = row.stopwatch.now() + _MAX_REHEARSAL_S
-        for seconds in _REHEARSALS_S:
-            if row.stopwatch.now() > deadline:
-                break
-            row.ask(rpc.TakeTurn(worker, seconds=seconds, is_check=True))
-            if evidence := row.ask(rpc.GiveEvidence(worker)):
-                row.samples[worker].later_outputs.append(evidence.outputs)
+        sample = row.samples[worker]
         row.ask(rpc.Unload(worker))
-        if again := row.ask(rpc.Load(worker, row.task.workload.name)):
-            row.samples[worker].repeated_outputs = again.outputs
+        if not (again := row.ask(rpc.Load(worker, row.task.workload.name))):
+            return
+        sample.repeated_outputs = again.outputs
+        assert sample.evidence
+        if not row.task.workload.repeats_one_step and sample.evidence.outputs != again.outputs[0]:
+            row.ask(rpc.TakeTurn(worker, steps=sample.evidence.after_steps or 1, is_check=True))
+            sample.later_outputs = [evidence.outputs for _, evidence in row.ask_all([rpc.GiveEvidence(worker)])]

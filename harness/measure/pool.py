@@ -43,6 +43,8 @@ class WorkerPool:
         # By scenario: how long its server took to start.
         self._running: dict[str, float | None] = {}
         self._workers: set[WorkerId] = set()
+        # What those workers can load.
+        self._workloads: tuple[str, ...] = ()
         self._cannot_start: dict[str, Fault] = {}
 
     def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
@@ -62,8 +64,17 @@ class WorkerPool:
                 with self.stopwatch.adding_to(self.startups_s):
                     self._round.probes |= self._needed([rpc.ProbeLink(name)])
 
+    def probe_links_again(self, scenarios: list[Scenario]) -> None:
+        """A link that has gone wrong since its first probe shows in a second one."""
+        for name in (each.name for each in scenarios if each.link and each.name not in self._cannot_start):
+            with self.stopwatch.adding_to(self.startups_s):
+                self._round.closing_probes |= self._needed([rpc.ProbeLink(name, calibrates=False)])
+
     def start(self, workers: list[WorkerId], module: str, workloads: tuple[str, ...]) -> dict[WorkerId, Fault]:
-        """Starts those that are not up, after their servers, and gives the faults of those that cannot be."""
+        """Leaves just these up, each after its server, and gives the faults of those that cannot be."""
+        wanted = {worker.scenario for worker in workers} if workloads == self._workloads else set()
+        self.stop(self._running.keys() - wanted)
+        self._workloads = workloads
         with self.stopwatch.adding_to(self.startups_s):
             down = {each.scenario for each in workers} - self._running.keys() - self._cannot_start.keys()
             self._running |= dict.fromkeys(down)

@@ -1,39 +1,102 @@
 """What a method works with: one row's workers in one round, and the samples that it fills."""
 
 import functools
+import math
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple, TypeVar
 
+from harness.analysis.history import History
 from harness.measure.budget import RowCost
 from harness.measure.pool import WorkerPool
 from harness.plan.model import Scenario, Workload
-from harness.results.records import CellSample, Fault, Header, WorkerId
-from harness.rpc.requests import TakeTurn, ToWorker
+from harness.results.records import CellSample, Fault, HostLoad, Settling, WorkerId
+from harness.rpc.requests import ReadCpuUse, TakeTurn, ToWorker
 
 T = TypeVar("T")
 
+# No two processes settle quite alike.
+_SETTLING_MARGIN = 1.15
+# The kernel counts CPU time in hundredths of a second.
+_LEAST_LOAD_WINDOW_S = 0.15
 
-class RowTask(NamedTuple):
-    """A row's part in one round."""
+
+class StepCounts(NamedTuple):
+    """Of a round's long turns."""
+
+    # Untimed, before the first turn.
+    start: int
+    warm_up: int
+    timed: int
+
+
+@dataclass
+class RowTask:
+    """A row's part in one round. Scenarios that run alone get it one after another."""
 
     workload: Workload
-    # The time for each cell's turns.
-    share_s: float
-    # A new row gets the checks that are made once a run.
-    is_new: bool
-    cost: RowCost
+    history: History
     generator: random.Random
-    header: Header
+    # The time for each cell's short turns.
+    share_s: float = 0.0
+    # A new row gets the proofs and readings that are made once a run.
+    is_new: bool = False
+    # From 0 to 1: how far into its steps this round starts.
+    phase: float = 0.0
+    cost: RowCost = field(default_factory=RowCost)
+    # Set by whichever scenario comes first.
+    counts: StepCounts | None = None
+
+    @property
+    def settlings(self) -> dict[str, list[Settling]]:
+        return self.history.choices[self.workload.name].settlings
+
+    def settling_s(self, scenario: Scenario) -> float:
+        found = self.settlings.get(scenario.name, ())
+        return max([scenario.warm_up_s, *(each.seconds * self._margin(each) for each in found)])
+
+    def settling_steps(self) -> int:
+        """Enough for every scenario of the row."""
+        found = [each for own in self.settlings.values() for each in own]
+        return math.ceil(max((each.steps * self._margin(each) for each in found), default=0))
+
+    def _margin(self, found: Settling) -> float:
+        """What still swings does so alike in every process, so each round is timed at another point of the swing."""
+        return _SETTLING_MARGIN + self.phase * found.is_uneven
 
 
 class RowSampler:
-    def __init__(self, task: RowTask, pool: WorkerPool, scenarios: list[Scenario], method: str) -> None:
+    def __init__(self, task: RowTask, pool: WorkerPool, scenarios: list[Scenario], method: str, alone: bool) -> None:
         self.task, self.pool, self.stopwatch = task, pool, pool.stopwatch
         self.scenarios = {WorkerId(scenario.name): scenario for scenario in scenarios}
-        self.samples = {each: CellSample(task.workload.name, each.scenario, method) for each in self.scenarios}
+        self.samples = {
+            each: CellSample(task.workload.name, each.scenario, method, alone=alone) for each in self.scenarios
+        }
         # For work that later rounds will not repeat, and so need no time for.
         self.once_only = functools.partial(self.stopwatch.adding_to, task.cost.once_s)
+
+    def step_s(self, worker: WorkerId) -> float:
+        """As far as it is known. The load's own figure comes from cold steps, taken while others were loading too."""
+        sample = self.samples[worker]
+        assert sample.loaded
+        return fmean(sample.step_ns) / 1e9 if sample.turns else sample.loaded.step_s
+
+    @contextmanager
+    def noting_host_load(self) -> Iterator[None]:
+        """There are at most two hosts, and native's comes first."""
+        workers = dict.fromkeys(self.alive()[:1] + self.alive()[-1:])
+        before = dict(self.ask_all(map(ReadCpuUse, workers)))
+        yield
+        loads = [
+            HostLoad(now.cores, max((now.busy_s - now.own_s - (was.busy_s - was.own_s)) / passed_s, 0.0))
+            for worker, now in self.ask_all(map(ReadCpuUse, workers))
+            if (passed_s := now.clock_s - (was := before[worker]).clock_s) > _LEAST_LOAD_WINDOW_S
+        ]
+        for sample in self.samples.values():
+            sample.host_load = max(loads, key=lambda load: load.others_cores - load.cores, default=None)
 
     def alive(self, among: Iterable[WorkerId] | None = None) -> list[WorkerId]:
         workers = self.samples if among is None else among

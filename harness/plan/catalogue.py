@@ -62,3 +62,8 @@ _UNGROUPED = {
 
 CATALOGUE = _SUITE | _MORE | _LLM | _PROBES | _UNGROUPED
 GROUPS = {"suite": list(_SUITE), "more": list(_MORE), "llm": list(_LLM), "probes": list(_PROBES)}
+# The suite by how busy a native step keeps an H100, the busiest first. The last are bound by their launches.
+SUITE_BY_LOAD = (
+    *("BERT_pytorch", "basic_gnn_edgecnn", "basic_gnn_gin", "hf_clip", "hf_Whisper", "basic_gnn_gcn"),
+    *("llama", "hf_distil_whisper", "hf_Albert", "hf_Bart", "hf_Bert"),
+)

@@ -45,6 +45,8 @@ class Proof(Frozen, frozen=True):
     memory: str | None = None
     device_name: str | None = None
     waits_for_server: bool = False
+    # Its author's word that there is nothing to see in the worker.
+    only_a_setting: bool = False
 
     @property
     def asks_the_driver(self) -> bool:
@@ -89,7 +91,7 @@ class Mode(Frozen, frozen=True):
     grad_modes: tuple[GradMode, ...] = ("inference_mode", "no_grad")
     trains: bool = True
     exclusive: bool = False
-    burst: str = "2s"
+    burst: str | None = None
     binds_all: bool = False
     proof: Proof = Proof()
     # A plan keeps it only on Kubernetes.
@@ -116,6 +118,8 @@ class Layer(Frozen, frozen=True):
     # Its worker reaches a server over TCP.
     has_port: bool
     limits: str | None = None
+    # Known to cost the same however long it runs, as only the built-in product is.
+    is_steady: bool = False
 
 
 class Scenario(Frozen, frozen=True):
@@ -128,8 +132,8 @@ class Scenario(Frozen, frozen=True):
     swept: bool = False
     # No other scenario's processes are up beside its own.
     runs_alone: bool = False
-    # How long its product needs load before it can be timed, if it limits compute.
-    warm_up_s: Amount | None = None
+    # Its product file's hint: the least load before it is timed.
+    warm_up_s: Amount = 0.0
 
     @property
     def mode(self) -> Mode:
@@ -173,16 +177,22 @@ class Workload(Frozen, frozen=True):
     metric: str = "step_time"
     statistic: Statistic = "mean"
     trains: bool = False
-    # None for a step that any method can time.
+    # A file in measure/methods. None leaves the choice between short and long turns to the steady-state check.
     method: str | None = None
     # A row with a caption has a table of its own, and no average takes it.
     caption: str | None = None
     # What its name leaves open, and two cells must share to be the same work.
     identity: dict[str, str] = {}
 
-    def method_under(self, scenario: Scenario) -> str:
-        """The name of a file in measure/methods."""
-        return self.method or ("interleaved" if scenario.warm_up_s is None else "sustained")
+    @property
+    def is_users(self) -> bool:
+        """Its code is unknown, so it gets a process of its own and a steady-state check."""
+        return isinstance(self.source, UserFunction)
+
+    @property
+    def repeats_one_step(self) -> bool:
+        """Then any of its steps is the same work as any other."""
+        return not (self.is_users or self.trains)
 
 
 class Plan(Frozen, frozen=True):
@@ -199,6 +209,10 @@ class Plan(Frozen, frozen=True):
     seed: int
     # Of a sweep, as a fraction.
     max_loss: Amount | None = None
+    # Format 1 weighed a round by its steps, and its runs keep the figures that they were published with.
+    rounds_weigh_equally: bool = True
+    # No interval is narrower, however well the rounds agree.
+    least_half_width: Amount = 0.0
 
     def __post_init__(self) -> None:
         if not self.scenarios or self.scenarios[0].name != NATIVE:

@@ -5,6 +5,8 @@ from typing import Annotated, NamedTuple
 from msgspec import Struct
 
 Text = str | None
+# These take names separated by commas, and a flag that is repeated adds to them.
+LISTS = ("scenarios", "models", "vgpu", "rtt")
 
 
 class Help(NamedTuple):
@@ -23,7 +25,7 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     dtype: Annotated[Text, Help("auto|fp32|fp16|bf16", "Default: each model's own; fp32 on a CPU.")] = None
     shaper: Annotated[Text, Help("auto|netem|tun|relay", "Default: the first that works.")] = None
     ci_width: Annotated[Text, Help("PCT", "Stop at this half-width of the time ratio. Default: 2%.")] = None
-    time_budget: Annotated[Text, Help("TIME", "For the whole run. Default: 5m on a GPU, 90s on a CPU.")] = None
+    time_budget: Annotated[Text, Help("TIME", "For the whole run. Default: until every cell has an interval.")] = None
     timeout: Annotated[Text, Help("TIME", "For one start-up, or one cell in one round. Default: 10m.")] = None
     command: Annotated[Text, Help("'PROGRAM'", "Time this shell command whole, in place of models.")] = None
     pattern: Annotated[Text, Help("REGEX", "Take the time from the command's output: one group, the number.")] = None

@@ -31,7 +31,7 @@ def in_a_pod(mode: Mode, settings: Mapping[str, str], where: str) -> Mode:
     if pod.port and not pod.injected:
         raise UsageError(f"{where}: a pod's `port` is that of a server which the cluster starts; add injected = true")
     if pod.injected:
-        # Such layers come with a quota, which short turns would hide.
+        # Such layers come with a quota.
         mode = replace(mode.without_server(), env={}, prefix=(), exclusive=True)
     mode = replace(mode, pod=pod, proof=pod.proof or mode.proof)
     has_proof = mode.proof != Proof() or pod.port or (not pod.injected and (mode.server or mode.env or mode.imports))

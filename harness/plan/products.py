@@ -72,11 +72,12 @@ class Product:
             product=self.name,
             description=self.description,
             mode_name=mode_name,
-            mode=replace(mode, burst=self._fill_vars(mode.burst)),
+            mode=replace(mode, burst=mode.burst and self._fill_vars(mode.burst)),
             vars=self._vars,
             proof=self._proof(mode, has_port, where),
             has_port=has_port,
             limits=self._fill_vars(limits) if limits else None,
+            is_steady=self._path == PRODUCTS / "builtin.toml",
         )
 
     def _proof(self, mode: Mode, has_port: bool, where: str) -> Proof:

@@ -20,12 +20,17 @@ from harness.plan.workloads import command_workload, resolve_workloads
 DEFAULT_SCENARIOS = "native,same-az,cross-az"
 # TorchBench's.
 SEED = 1337
+# Timed steps are known to agree with a bare loop's only to about this much, which no number of rounds averages out.
+_LOOP_ACCURACY = 0.01
 
 T = TypeVar("T", bound=str)
 
 
 class Capabilities(Protocol):
     """What the measured machine can do. A problem is a cause and its fix."""
+
+    # Of the pretrained models that have been checked, by workload.
+    revisions: dict[str, str]
 
     def has_gpu(self) -> bool: ...
 
@@ -40,14 +45,15 @@ class Capabilities(Protocol):
 
 def resolve(options: Options, scenarios: tuple[Scenario, ...], machine: Capabilities) -> Plan:
     device = resolve_device(options.device, machine)
-    on_gpu = device != "cpu"
+    on_gpu, ci_width = device != "cpu", parse_fraction(_given(options.ci_width, "2%"), "--ci-width")
     plan = Plan(
         scenarios=scenarios,
         workloads=_workloads(options, scenarios, on_gpu),
         device=device,
         size=_choice(options.size, get_args(Size), "--size") or ("full" if on_gpu else "small"),
         grad_mode=_grad_mode(scenarios),
-        ci_width=parse_fraction(_given(options.ci_width, "2%"), "--ci-width"),
+        ci_width=ci_width,
+        least_half_width=0.0 if options.command else min(_LOOP_ACCURACY, ci_width / 2),
         time_budget_s=parse_seconds(_given(options.time_budget, "5m" if on_gpu else "90s"), "--time-budget", "5m"),
         timeout_s=parse_seconds(_given(options.timeout, "10m"), "--timeout", "10m"),
         max_loss=None if options.rtt is None else parse_fraction(_given(options.max_loss, "10%"), "--max-loss"),
@@ -71,7 +77,11 @@ def resolve(options: Options, scenarios: tuple[Scenario, ...], machine: Capabili
     for workload in plan.workloads:
         if problem := machine.workload_problem(workload):
             raise UsageError(f"cannot run {workload.name}: {problem}")
-    return plan
+    revised = (
+        replace(each, identity={"revision": machine.revisions[each.name]}) if each.name in machine.revisions else each
+        for each in plan.workloads
+    )
+    return replace(plan, workloads=tuple(revised))
 
 
 def resolve_scenarios(options: Options) -> tuple[Scenario, ...]:
@@ -105,10 +115,11 @@ def resolve_scenarios(options: Options) -> tuple[Scenario, ...]:
 
 def _with_its_needs(scenario: Scenario, options: Options) -> Scenario:
     mode = scenario.mode
-    burst_s = parse_seconds(mode.burst, f"the burst of {scenario.name}", "2s")
+    burst_s = parse_seconds(mode.burst or ("2s" if mode.exclusive else "0s"), f"the burst of {scenario.name}", "2s")
     # An interface has one delay at a time, and two pods often cannot hold a card together.
-    runs_alone = mode.exclusive or options.in_pods or bool(scenario.link and options.interface)
-    return replace(scenario, runs_alone=runs_alone, warm_up_s=burst_s if mode.exclusive else None)
+    cannot_share = mode.exclusive or options.in_pods or bool(scenario.link and options.interface)
+    # A command runs once a round, so other scenarios' idle servers could only be in its way.
+    return replace(scenario, runs_alone=cannot_share or options.command is not None, warm_up_s=burst_s)
 
 
 def _workloads(options: Options, scenarios: tuple[Scenario, ...], on_gpu: bool) -> tuple[Workload, ...]:

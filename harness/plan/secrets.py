@@ -1,7 +1,6 @@
 """The plan and options as they are saved: without the secrets that a product was given."""
 
 import os
-import re
 import shlex
 from typing import Any, cast
 
@@ -10,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from harness.plan.model import Command, Plan
 from harness.plan.options import Options
-from harness.plan.redaction import redact, secrets_in, secrets_in_command
+from harness.plan.redaction import is_placeholder, redact, secrets_in, secrets_in_command
 
 
 def secrets_of(plan: Plan, assignments: tuple[str, ...] = ()) -> set[str]:
@@ -22,8 +21,7 @@ def secrets_of(plan: Plan, assignments: tuple[str, ...] = ()) -> set[str]:
     lines = [shlex.join(words) for mode in modes for words in (mode.server, mode.prefix, mode.ready, mode.stop)]
     lines += [workload.source.line for workload in plan.workloads if isinstance(workload.source, Command)]
     found = secrets_in(os.environ, *tables).union(*map(secrets_in_command, lines))
-    # A lone placeholder or variable only says where a secret will go.
-    return {secret for secret in found if not re.fullmatch(r"\$?\{\w+\}|\$\w+", secret)}
+    return {secret for secret in found if not is_placeholder(secret)}
 
 
 def redact_options(options: Options, secrets: set[str]) -> Options:

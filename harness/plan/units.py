@@ -35,6 +35,14 @@ def parse_seconds(text: object, what: str, example: str = "2ms") -> float:
     return _parse(text, _SECONDS, f"{what} needs a number and a unit (us, ms, s, m or h), such as {example!r}")
 
 
+def unit_of_group(pattern: re.Pattern[str]) -> float | None:
+    """In milliseconds, from the end of its group's name, as in (?P<latency_ms>...)."""
+    name = next(iter(pattern.groupindex), "").casefold()
+    if re.search(rf"(^|_)per_({UNIT})$", name):
+        raise UsageError(f"--pattern names a rate, {name}; a loss needs a time, so match one")
+    return MILLISECONDS.get(name.rpartition("_")[2])
+
+
 def parse_bit_rate(text: object, what: str) -> float:
     return _parse(text, _BITS_PER_SECOND, f"{what} needs a number and a unit (kbit, mbit or gbit), such as '10gbit'")
 

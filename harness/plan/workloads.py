@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 import re
 import symtable
 from importlib.util import decode_source
@@ -11,7 +12,10 @@ from harness.errors import UsageError
 from harness.plan.catalogue import CATALOGUE, GROUPS
 from harness.plan.files import read_bytes, unknown, user_path
 from harness.plan.model import Command, DType, HubModel, UserFunction, Workload
+from harness.plan.units import unit_of_group
+from harness.plan.user_files import digest_of, local_imports
 
+_SCRIPT = re.compile(r"(?<![\w./-])[\w./-]+\.(?:py|sh)\b")
 _HUB_MODEL = re.compile(r"hf:(.+?)(?:@([1-9][0-9]{0,4})(?:x([1-9][0-9]{0,6}))?)?")
 
 
@@ -28,14 +32,22 @@ def command_workload(line: str, pattern: str | None, runs_here: bool) -> Workloa
     if not line.strip():
         raise UsageError("--command is empty; give the program to time, in quotes")
     try:
-        if pattern is not None and re.compile(pattern).groups != 1:
-            raise UsageError(r"--pattern needs one group, around the number; write it like 'time: ([\d.]+) s'")
+        compiled = re.compile("()" if pattern is None else pattern)
     except (re.error, OverflowError) as error:
         raise UsageError(f"--pattern is not a regular expression: {error}; correct it") from error
+    if compiled.groups != 1:
+        raise UsageError(r"--pattern needs one group, around the number; write it like 'time: ([\d.]+) s'")
+    unit_of_group(compiled)
+    identity = {"command": line, "--pattern": pattern or "none"}
+    scripts = [Path(word) for word in _SCRIPT.findall(line) if runs_here and os.access(word, os.R_OK)]
+    if files := {
+        f"{each}:{name}": path for each in filter(Path.is_file, scripts) for name, path in local_imports(each).items()
+    }:
+        identity["scripts"] = digest_of(files)
     # On another host it starts where a login does.
     command = Command(line, str(Path.cwd()) if runs_here else ".", pattern)
     metric = "wall_time" if pattern is None else "reported_time"
-    return Workload("command", None, command, metric, method="command", identity={"command": line})
+    return Workload("command", None, command, metric, method="command", identity=identity)
 
 
 def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
@@ -57,8 +69,9 @@ def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
     source = read_bytes(path)
     _check_function(path, source, function, dtype)
     digest = hashlib.sha256(source).hexdigest()
+    imports = digest_of(local_imports(path.resolve()))
     own = UserFunction(str(path.resolve()), function, digest)
-    return Workload(f"{path.name}:{function}", dtype, own, identity={"file": digest[:12]})
+    return Workload(f"{path.name}:{function}", dtype, own, identity={"file": digest[:12], "imports": imports})
 
 
 def _hub_model(item: str) -> HubModel:

@@ -30,7 +30,7 @@ def write_loss(loss: Loss, with_interval: bool = True) -> str:
 def write_cell_loss(cell: Cell | None, with_interval: bool = True) -> str:
     if cell is None or cell.loss is None:
         return "-"
-    return write_loss(cell.loss, with_interval) + f" {WIDE_MARK}" * is_wide(cell)
+    return write_loss(cell.loss, with_interval) + f" {WIDE_MARK}" * is_wide(cell) + " (unverified)" * cell.is_unproven
 
 
 def is_wide(cell: Cell) -> bool:

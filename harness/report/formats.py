@@ -42,4 +42,4 @@ def renderer(name: str) -> Renderer:
 
 def unshown_warnings(summary: Summary, name: str) -> list[str]:
     """A format that programs read does not put them before anyone's eyes."""
-    return [caution.text for caution in summary.cautions] if name in ("csv", "json") else []
+    return [caution.text for caution in summary.cautions if caution.effect != "note"] if name in ("csv", "json") else []

@@ -44,7 +44,7 @@ def problem_notes(summary: Summary, with_logs: bool = True) -> list[str]:
     """What a reader must see before believing the tables."""
     return [
         *_failures(summary, with_logs),
-        *(f"Warning: {caution.text}" for caution in summary.cautions),
+        *(f"Warning: {caution.text}" for caution in summary.cautions if caution.effect != "note"),
         *_coverage(summary),
         *_unfitted(summary),
     ]
@@ -58,12 +58,23 @@ def legend_notes(summary: Summary) -> list[str]:
         sentences.append("Loss = time / native's time - 1" + ", with a 95% interval" * summary.has_intervals + ".")
     if any(loss.may_be_zero for loss in every_loss):
         sentences.append(f"{ZERO_MARK}: cannot be told from zero.")
-    if any(cell.status == "unverified" for cell in summary.cells):
+    if any(cell.status == "unverified" and not cell.is_unproven for cell in summary.cells):
         sentences.append(
             "These losses are unverified: they have no interval, and no proof that the layer was in the path or that "
             "the outputs were native's."
         )
-    return [" ".join(sentences), *_shortfalls(summary)]
+    remarks = [caution.text for caution in summary.cautions if caution.effect == "note"]
+    return [" ".join(sentences), *remarks, *_shortfalls(summary), *filter(None, [budget_advice(summary)])]
+
+
+def budget_advice(summary: Summary) -> str:
+    is_unchecked = any(caution.kind == "unchecked" for caution in summary.cautions)
+    is_bare = any(cell.loss and cell.loss.low_pct is None for cell in summary.cells)
+    seconds = max(source.enough_budget_s or 0 for source in summary.sources)
+    if not (seconds and summary.finished and summary.interleaved and (is_unchecked or is_bare)):
+        return ""
+    lacking = " and ".join(["its steady-state check"] * is_unchecked + ["an interval"] * is_bare)
+    return f"To give every cell {lacking}, leave out --time-budget or raise it to about {seconds}s."
 
 
 def method_notes(summary: Summary) -> list[str]:
@@ -97,7 +108,9 @@ def _failures(summary: Summary, with_logs: bool) -> list[str]:
     for cell in summary.cells:
         if cell.cause:
             log = summary.log_path(cell) if with_logs else None
-            alike[write_absence(cell), labels[cell.scenario], cell.cause, log].append(cell.workload)
+            alike[
+                "unverified" if cell.is_unproven else write_absence(cell), labels[cell.scenario], cell.cause, log
+            ].append(cell.workload)
     return [
         f"{status}: {label}, {_name_rows(workloads, summary)}: {cause.rstrip('.')}." + (f" Log: {log}" if log else "")
         for (status, label, cause, log), workloads in alike.items()
@@ -117,7 +130,7 @@ def _what_is_timed(summary: Summary) -> list[str]:
 
 
 def _shortfalls(summary: Summary) -> list[str]:
-    cells = [cell for cell in summary.cells if cell.loss and cell.status == "ok"]
+    cells = [cell for cell in summary.cells if cell.loss and (cell.status == "ok" or cell.is_unproven)]
     shortfalls = []
     if wide := sum(map(is_wide, cells)):
         asked = _distinct((f"±{source.ci_width_pct:g}%" for source in summary.sources), " or ")

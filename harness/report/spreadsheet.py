@@ -18,7 +18,7 @@ _TYPES = {
     name: kind
     for kind, names in {
         "string": "workload product scenario status metric statistic max_rtt fit throttle_reasons device size dtype "
-        "cause log",
+        "cause log method",
         "boolean": "short_of_target interleaved",
         "Int64": "rounds steps sm_clock_mhz max_sm_clock_mhz memory_clock_mhz temperature_c memory_used_bytes",
     }.items()
@@ -70,7 +70,7 @@ def _row(summary: Summary, cell: Cell, product: str | None, fit: Fit | None) -> 
         "rtt_ms": cell.rtt_ms,
         "added_rtt_ms": cell.added_rtt_ms,
         **(_sweep_fields(fit) if summary.max_loss_pct is not None else {}),
-        "short_of_target": cell.short_of_target if cell.loss and cell.status == "ok" else None,
+        "short_of_target": cell.short_of_target if cell.loss and (cell.status == "ok" or cell.is_unproven) else None,
         **{name: getattr(cell.times, name, None) for name in _TIMES},
         **telemetry,
         "device": "cpu" if source.device == "cpu" else source.hardware or source.device,
@@ -80,6 +80,7 @@ def _row(summary: Summary, cell: Cell, product: str | None, fit: Fit | None) -> 
         "log": summary.log_path(cell),
         "interleaved": summary.interleaved,
         "own_rtt_ms": cell.own_rtt_ms,
+        "method": cell.method,
     }
 
 

@@ -9,7 +9,7 @@ from harness.analysis.model import Summary
 from harness.report import markdown
 from harness.report.figures import counted, write_loss
 from harness.report.grids import Grid
-from harness.report.notes import build_title
+from harness.report.notes import budget_advice, build_title
 
 _HEADINGS = {"pass": "passed", "fail": "failed", "inconclusive": "is inconclusive"}
 _TALLIES = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive"}
@@ -30,7 +30,7 @@ def render_verdict(summary: Summary, judgement: Judgement) -> str:
         markdown.text(f"{counted(len(checks), 'check')}: {tally}. {build_title(summary)}"),
         markdown.bullets(map(markdown.text, _gap_notes([each for each in checks if isinstance(each, Gap)], labels))),
         *(markdown.table(_grid(own, labels)) for own in (losses, growths) if own),
-        markdown.bullets(map(markdown.text, _notes(judgement, limits, labels))),
+        markdown.bullets(map(markdown.text, _notes(judgement, limits, labels, budget_advice(summary)))),
     )
 
 
@@ -50,7 +50,7 @@ def _grid(limits: list[Limit], labels: dict[str, str]) -> Grid:
             labels[limit.scenario],
             limit.workload or f"Average of {limit.models}",
             *(f"{pct:z.2f}%" for pct in limit.losses_pct or ()),
-            write_loss(limit.measured) + " (no interval)" * limit.by_figure,
+            write_loss(limit.measured) + " (no interval)" * (not limit.has_interval),
             f"{limit.limit_pct:g}%",
         ]
 
@@ -63,18 +63,20 @@ def _grid(limits: list[Limit], labels: dict[str, str]) -> Grid:
     )
 
 
-def _notes(judgement: Judgement, limits: list[Limit], labels: dict[str, str]) -> Iterator[str]:
+def _notes(judgement: Judgement, limits: list[Limit], labels: dict[str, str], advice: str) -> Iterator[str]:
     yield from (f"Warning: {caution.text}" for caution in judgement.cautions)
     if judgement.unlimited:
         yield f"No limit was set for {', '.join(labels[name] for name in judgement.unlimited)}."
-    if bare := sum(limit.by_figure for limit in limits):
-        yield (
-            f"{bare} of {len(limits)} had no interval and were judged by the figure alone, so noise can pass or fail "
-            f"them. An interval takes {MIN_ROUNDS} rounds of one run."
-        )
-    if bare < len(limits):
+    bare = [limit for limit in limits if not limit.has_interval]
+    if bare and bare[0].needs_interval:
+        yield f"{len(bare)} of {len(limits)} have no interval, which takes {MIN_ROUNDS} rounds of one run."
+    elif bare:
+        yield "Another tool's results have no interval. They are judged by the figure alone, so noise can decide."
+    if advice:
+        yield advice
+    if len(bare) < len(limits):
         yield "A check passes when its whole 95% interval is within the limit, and fails when all of it is over."
-    if any(limit.outcome == "inconclusive" for limit in limits):
+    if any(limit.has_interval and not limit.is_doubted and limit.outcome == "inconclusive" for limit in limits):
         yield "An interval that holds the limit is inconclusive; a longer --time-budget or lower --ci-width narrows it."
     if any(limit.losses_pct for limit in limits):
         yield "Growth is that of the time ratio: a loss that goes from 100% to 120% has grown by 10%."

@@ -14,11 +14,14 @@ _METHODS = {"query_latency": "loadgen", "wall_time": "command", "reported_time":
 def upgrade_header(header: Json) -> Json:
     plan = header["plan"]
     in_pods, interface = plan.pop("in_pods", False), (plan["network"] or {}).get("interface")
+    plan["rounds_weigh_equally"] = False
     for scenario in plan["scenarios"]:
         is_exclusive = bool((layer := scenario.get("layer")) and layer["mode"].get("exclusive"))
         burst_s = layer and layer.pop("burst_s")
         scenario["runs_alone"] = is_exclusive or in_pods or bool(interface and "link" in scenario)
-        scenario["warm_up_s"] = burst_s if is_exclusive else None
+        scenario["warm_up_s"] = burst_s if is_exclusive else 0
+        if layer:
+            layer["is_steady"] = layer["product"] == "builtin"
     for workload in plan["workloads"]:
         workload["method"], source = _METHODS.get(workload.get("metric")), workload.get("source", {})
         if workload["method"] == "loadgen":
@@ -26,7 +29,7 @@ def upgrade_header(header: Json) -> Json:
         if "file_digest" in source:
             workload["identity"] = {"file": source["file_digest"][:12]}
         elif "line" in source:
-            workload["identity"] = {"command": source["line"]}
+            workload["identity"] = {"command": source["line"], "--pattern": source.get("pattern", "none")}
     return header | {"format_version": FORMAT_VERSION}
 
 
@@ -35,12 +38,16 @@ def upgrade_round(measured: Json, plan: Plan) -> Json:
     samples: list[Any] = measured.pop("visits", [])
     for sample in samples:
         workload: Any = workloads[sample["workload"]]
-        sample["method"] = workload.method_under(scenarios[sample["scenario"]])
+        scenario: Any = scenarios[sample["scenario"]]
+        sample["method"] = workload.method or ("sustained" if scenario.mode.exclusive else "interleaved")
+        sample["alone"] = scenario.runs_alone or sample.get("crowded", False)
         if workload.method == "command":
             sample["loaded"] = None
+        elif (revision := sample.get("loaded", {}).get("details", {}).get("revision", "unknown")) != "unknown":
+            sample["loaded"]["identity"] = {"revision": revision}
         for turn in sample.get("turns", []):
             turn["figures"] = _figures(turn, workload)
-    startups = {scenario: {"1": startup} for scenario, startup in measured.get("startups", {}).items()}
+    startups = {name: {"1": startup} for name, startup in measured.get("startups", {}).items()}
     return measured | {"samples": samples, "startups": startups}
 
 

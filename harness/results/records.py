@@ -80,7 +80,7 @@ class Startup(Record):
 
 
 class Fingerprint(Record):
-    """One output tensor, reduced to a few numbers from which distances between tensors can be estimated."""
+    """One output, reduced to a few numbers from which distances between tensors can be estimated."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -90,6 +90,8 @@ class Fingerprint(Record):
     sketch: Annotated[tuple[float, ...], Meta(min_length=17, max_length=17)]
     # Of the infinities, which include the huge constants that models mask with.
     negative_infinities: Count = 0
+    # Of a plain value such as a string, which is equal or not. The value itself may be private.
+    digest: str | None = None
 
 
 Outputs = list[Fingerprint]
@@ -108,6 +110,8 @@ class Loaded(Record):
     devices: list[str]
     dtypes: list[str]
     compiled: bool = False
+    # The parts of the workload's identity that only its worker can see.
+    identity: dict[str, str] = {}
 
 
 class Figure(Record):
@@ -137,6 +141,8 @@ class Turn(Record):
     received_bytes: Count | None = None
     # Read as the turn ends.
     throttle_reasons: list[str] | None = None
+    # For how long the machine, or one of the scenario's processes, was seen to be stopped.
+    paused_s: Amount = 0.0
 
     @property
     def step_ns(self) -> list[float]:
@@ -196,6 +202,34 @@ class Evidence(Record):
     # Those of the product's forbidden messages that its processes printed.
     printed: list[str] = []
     details: dict[str, str] = {}
+    # The steps that came before these outputs, since the load. Format 1 did not count them.
+    after_steps: Count | None = None
+
+
+class Settling(Record):
+    """What a cell's step time did under sustained load."""
+
+    # "drifts" is native's: the work itself changes from step to step.
+    outcome: Literal["settled", "drifts", "unsettled"]
+    # Until it had settled.
+    steps: Count
+    seconds: Amount
+    # It was quicker at first, as under a limiter.
+    slowed: bool
+    # The rest is of the settled steps: their mean, and how many in a row have a mean near that.
+    step_s: Value
+    block_steps: Number
+    is_uneven: bool
+    # The CPU that its processes went on using afterwards.
+    idle_cores: Amount = 0.0
+
+
+class HostLoad(Record):
+    """While a sample was timed."""
+
+    cores: Number
+    # Used by processes that are not the run's, or taken by the hypervisor.
+    others_cores: Amount
 
 
 class Wait(Record):
@@ -221,17 +255,22 @@ class CellSample(Record):
     scenario: str
     method: str
     tenant: Number = 1
+    # No other scenario's processes were up.
+    alone: bool = False
     fault: Fault | None = None
     # None where the method loads no model.
     loaded: Loaded | None = None
     # Native's outputs from a second load, which show how far they differ by themselves.
     repeated_outputs: FirstOutputs | None = None
-    # Native's outputs after more and more steps, which show whether a step depends on those before it.
+    # Native's outputs after more steps of that load: as many as before `evidence`, or in format 1 various numbers.
     later_outputs: list[Outputs] = []
     turns: list[Turn] = []
     causal_test: CausalTest | None = None
     telemetry: Telemetry | None = None
     evidence: Evidence | None = None
+    host_load: HostLoad | None = None
+    # Only a steady-state check has this.
+    settling: Settling | None = None
     # None where no step was traced.
     waits: list[Wait] | None = None
     # It did not fit on the card beside the other scenarios.
@@ -253,9 +292,13 @@ class Round(Record):
     planned: dict[str, list[str]] = {}
     idle_card: IdleCard | None = None
     links: dict[str, LinkFacts] = {}
+    # Before the workers started, and after they had gone.
     probes: dict[str, RttProbe] = {}
+    closing_probes: dict[str, RttProbe] = {}
     # By scenario and tenant.
     startups: dict[str, dict[int, Startup]] = {}
+    # Steady-state checks, which come first and give no figure.
+    checks: list[CellSample] = []
     samples: list[CellSample] = []
 
 

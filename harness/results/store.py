@@ -153,7 +153,7 @@ def _read_round(folder: Path, number: int, plan: Plan, version: int) -> Round:
     if measured.number != number:
         raise UsageError(f"{path} holds round {measured.number}; {_COPY_AGAIN}")
     metrics, scenarios = {each.name: each.metric for each in plan.workloads}, {each.name for each in plan.scenarios}
-    for sample in measured.samples:
+    for sample in (*measured.checks, *measured.samples):
         cell = f"{sample.workload} under {sample.scenario}"
         if sample.workload not in metrics or sample.scenario not in scenarios:
             raise UsageError(f"{path} holds {cell}, which is not in the run's plan; {_COPY_AGAIN}")

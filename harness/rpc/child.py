@@ -32,6 +32,9 @@ def fault_with(cause: str, status: Literal["failed", "unsupported"] = "failed") 
 def fault_from(error: BaseException) -> Fault:
     if isinstance(error, FaultError):
         return error.fault
+    if isinstance(error, SystemExit):
+        advice = 'if it parses arguments when it is imported, put that under `if __name__ == "__main__":`'
+        return fault_with(f"the workload called sys.exit({error.code!r}); {advice}")
     message = str(error).strip().partition("\n")[0]
     cause = message if isinstance(error, HarnessError) else f"{type(error).__name__}: {message}"
     return fault_with(cause, "unsupported" if isinstance(error, NotImplementedError) else "failed")
@@ -46,7 +49,7 @@ def serve_parent(requests: Any, handle: Callable[[Any], object]) -> None:
             return
         try:
             response = Response(handle(request))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             traceback.print_exc()
             response = Response(fault=fault_from(error))
         channel.send(response)

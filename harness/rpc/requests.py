@@ -71,8 +71,8 @@ class CheckNetwork(Request[None]):
     private: bool = False
 
 
-class CheckWorkload(Request[None]):
-    """Also fetches its weights, while the network is still in reach."""
+class CheckWorkload(Request[str | None]):
+    """Also fetches its weights, while the network is still in reach, and answers with their revision."""
 
     workload: Workload
 
@@ -163,7 +163,7 @@ class OpenLink(ToScenario[records.LinkFacts]):
 
 
 class ProbeLink(ToScenario[records.RttProbe]):
-    pass
+    calibrates: bool = True
 
 
 class StartServer(ToScenario[float | None]):
@@ -227,6 +227,22 @@ class RunLoadGen(TakeTurn):
     """A turn whose timed part is one LoadGen test."""
 
 
+class CpuUse(msgspec.Struct):
+    """Running totals, in seconds, for the cores that the agent may use."""
+
+    clock_s: float
+    busy_s: float
+    # The agent's and its descendants'.
+    own_s: float
+    cores: int
+
+
+class ReadCpuUse(ToWorker[CpuUse]):
+    """Of that worker's machine."""
+
+    after_s: float = 0.0
+
+
 class TestCause(ToWorker[records.CausalTest]):
     held_s: float
 
@@ -257,7 +273,7 @@ class Configure(Request[records.Card | None]):
 ScenarioRequest = OpenForwarder | OpenLink | ProbeLink | StartServer | CheckServer | WatchCard | ReadLog | Stop
 # An agent passes these on to the worker.
 PassedOn = Load | TakeTurn | RunLoadGen | GiveEvidence | Unload
-WorkerRequest = StartWorker | TestCause | PassedOn
+WorkerRequest = StartWorker | ReadCpuUse | TestCause | PassedOn
 MachineCheck = Survey | CheckDevice | CheckNvml | CheckNetwork | CheckWorkload | CheckInstall
 MachineRequest = Prepare | ReadIdleCard | BeginRound | FindConnection | FindLibraries | ListenOnce | ConnectOnce
 AgentRequest = MachineCheck | MachineRequest | ScenarioRequest | WorkerRequest

@@ -27,8 +27,7 @@ class _Worker:
                 from harness.workloads.hub import fetch
 
                 assert isinstance(workload.source, HubModel)
-                fetch(workload.source)
-                return None
+                return fetch(workload.source)
             case rpc.Configure():
                 # Collecting while importing takes a quarter of start-up and frees nothing. Runner switches it back on.
                 gc.disable()

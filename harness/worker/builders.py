@@ -4,20 +4,28 @@ import functools
 import hashlib
 import importlib
 import inspect
+import site
 import sys
+import sysconfig
+import time
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 
 from harness.errors import HarnessError
 from harness.plan.catalogue import CATALOGUE
 from harness.plan.model import HubModel, Size, UserFunction, Workload
+from harness.plan.user_files import digest_of
 from harness.workloads.parts import Setup, Step
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+_DIGEST = "__imports_digest__"
+_LIBRARY_FOLDERS = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+# Files are stamped by a coarser clock.
+_CLOCK_TICK_S = 0.02
 
 
 def module_of(workload: Workload) -> ModuleType:
@@ -40,6 +48,13 @@ def builder_of(workload: Workload, device: torch.device, size: Size) -> Callable
     return functools.partial(function, device)
 
 
+def identity_of(workload: Workload) -> dict[str, str]:
+    """A user's file may import their code from anywhere, which only running it shows."""
+    if not isinstance(workload.source, UserFunction):
+        return {}
+    return {"imported code": vars(module_of(workload))[_DIGEST]}
+
+
 @functools.cache
 def _import_file(path: Path, digest: str) -> ModuleType:
     source = path.read_bytes()
@@ -50,5 +65,19 @@ def _import_file(path: Path, digest: str) -> ModuleType:
     module = ModuleType(f"workload_{digest}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
+    before, began = set(sys.modules), time.time()
     exec(compile(source, path, "exec"), vars(module))
+    files = {
+        name: vars(each).get("__file__")
+        for name, each in list(sys.modules.items())
+        if name not in before and type(each) is ModuleType
+    }
+    vars(module)[_DIGEST] = digest_of({name: Path(file) for name, file in files.items() if _is_users_code(file, began)})
     return module
+
+
+def _is_users_code(file: str | None, began: float) -> TypeGuard[str]:
+    """Not an installed library, whose version is recorded, nor a module that one has just generated."""
+    if not file or not file.endswith(".py") or file.startswith(_LIBRARY_FOLDERS):
+        return False
+    return Path(file).is_file() and Path(file).stat().st_mtime < began - _CLOCK_TICK_S

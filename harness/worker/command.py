@@ -47,8 +47,8 @@ class _CommandRunner:
         figures = [Figure([duration_ns], started_s, "wall_time")]
         if self._command.pattern is not None:
             printed = figure_in(output, re.compile(self._command.pattern, re.MULTILINE))
-            if not printed.has_unit:
-                self._details["unit"] = "assumed"
+            if printed.matches > 1:
+                self._details["matches"] = str(printed.matches)
             figures.append(Figure([printed.nanoseconds], started_s, "reported_time"))
         return Turn(figures)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness.errors import HarnessError
 from harness.plan.units import MILLISECONDS_AFTER_A_TIME as _MILLISECONDS
-from harness.plan.units import UNIT
+from harness.plan.units import UNIT, unit_of_group
 
 _CONTEXT_CHARACTERS = 40
 
@@ -34,8 +34,7 @@ _JOINED_BEFORE, _JOINED_AFTER = re.compile(r"[0-9][,:']\Z"), re.compile(r"[,:'][
 
 class PrintedTime(NamedTuple):
     nanoseconds: int
-    # Without one it is taken as seconds.
-    has_unit: bool
+    matches: int
 
 
 def figure_in(output: str, pattern: re.Pattern[str]) -> PrintedTime:
@@ -55,13 +54,21 @@ def figure_in(output: str, pattern: re.Pattern[str]) -> PrintedTime:
     if _RATE_AFTER.match(after) or (unit is None and _RATE_BEFORE.search(before)):
         raise HarnessError(f"--pattern found a rate in {match[0]!r}; a loss needs a time, so match one")
     unit = unit or _UNIT_BEFORE.search(before)
+    printed, named = _MILLISECONDS[unit[1].casefold()] if unit else None, unit_of_group(pattern)
+    if (scale := named or printed) is None:
+        raise HarnessError(
+            f"--pattern found {match[1]!r} with no unit beside it; if it is a time, end the name of its group with the "
+            r"unit, as in (?P<latency_ms>[\d.]+)"
+        )
+    if unit and printed != scale:
+        raise HarnessError(f"--pattern found {match[1]!r} in {unit[1]}, and its group names another unit; correct that")
     try:
-        nanoseconds = float(match[1]) * 1e6 * _MILLISECONDS[unit[1].casefold() if unit else "s"]
+        nanoseconds = float(match[1]) * 1e6 * scale
     except ValueError:
         nanoseconds = math.nan
     if not 1 <= nanoseconds < 2**62:
         raise HarnessError(f"--pattern found {match[1]!r}, which is not a positive time; put its group around one")
-    return PrintedTime(round(nanoseconds), unit is not None)
+    return PrintedTime(round(nanoseconds), len(matches))
 
 
 def _is_a_part(match: re.Match[str], before: str, after: str) -> bool:

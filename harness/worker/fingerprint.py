@@ -2,9 +2,18 @@
 
 import dataclasses
 import functools
+import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping, Set
+from datetime import date, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import torch
@@ -18,34 +27,53 @@ _BUCKETS = 17
 _SIGNS = 4099
 _MAX_CHUNK = _BUCKETS * _SIGNS * 256
 _MASK_VALUE = -1e9
+_PLAIN = str | bytes | bytearray | Enum | Decimal | Fraction | PurePath | date | timedelta | UUID
 
 
 def output_tensors(output: Any) -> list[torch.Tensor]:
-    tensors = list(_tensors_in(output))
-    if not tensors:
-        raise HarnessError("the step returned no tensor, so its output cannot be checked; return the model's output")
-    return tensors
-
-
-def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value.detach()
-    elif isinstance(value, np.ndarray | np.number | int | float):
-        if (array := np.array(value, order="C")).dtype.kind in "biufc":
-            yield torch.from_numpy(array)
-    elif isinstance(value, Mapping):
-        yield from _tensors_in(list(value.values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _tensors_in(item)
-    elif dataclasses.is_dataclass(value):
-        yield from _tensors_in([getattr(value, field.name) for field in dataclasses.fields(value)])
-    elif hasattr(value, "to_dict"):
-        yield from _tensors_in(value.to_dict())
+    return [part for part in _parts_of(output) if isinstance(part, torch.Tensor)]
 
 
 def fingerprint(output: Any) -> Outputs:
-    return [_fingerprint(tensor) for tensor in output_tensors(output)]
+    parts = list(_parts_of(output))
+    if output is None or not parts:
+        raise HarnessError("the step returned no tensor or plain value to check; return the model's output")
+    return [_fingerprint(part) if isinstance(part, torch.Tensor) else _of_plain(part) for part in parts]
+
+
+def _parts_of(value: Any) -> Iterator[torch.Tensor | str]:
+    """Numbers as tensors, and other plain values as text."""
+    if isinstance(value, torch.Tensor):
+        yield value.detach()
+    elif value is None or isinstance(value, _PLAIN):
+        yield repr(value)
+    elif isinstance(value, np.ndarray | np.generic | int | float | complex):
+        array = np.array(value, order="C")
+        if array.dtype.kind in "biufc":
+            yield torch.from_numpy(array)
+        else:  # Strings, objects, dates, or an integer of over 64 bits.
+            yield from _parts_of([str(each) if isinstance(each, int) else each for each in array.ravel().tolist()])
+    elif isinstance(value, Mapping):
+        yield from _parts_of(list(value.values()))
+        # The keys may be the answer, as in {"cat": 0.9}.
+        if value:
+            yield repr([key for key in value if isinstance(key, _PLAIN | int)])
+    elif isinstance(value, Set):
+        yield repr(sorted(repr(item) for item in value if isinstance(item, _PLAIN | int | float | tuple)))
+    elif isinstance(value, list | tuple | deque):
+        for item in value:
+            yield from _parts_of(item)
+    elif dataclasses.is_dataclass(value):
+        yield from _parts_of([getattr(value, field.name) for field in dataclasses.fields(value)])
+    elif isinstance(value, SimpleNamespace):
+        yield from _parts_of(vars(value))
+    elif hasattr(value, "to_dict"):
+        yield from _parts_of(value.to_dict())
+
+
+def _of_plain(text: str) -> Fingerprint:
+    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+    return Fingerprint((), "plain", 0, 0, 0.0, (0.0,) * _BUCKETS, digest=digest)
 
 
 def _fingerprint(tensor: torch.Tensor) -> Fingerprint:

@@ -14,7 +14,7 @@ import torch
 from harness.errors import HarnessError
 from harness.results.records import Evidence, Figure, Loaded, Turn
 from harness.rpc.requests import Configure, RunLoadGen, TakeTurn
-from harness.worker.builders import builder_of, module_of
+from harness.worker.builders import builder_of, identity_of, module_of
 from harness.worker.devices import card_of
 from harness.worker.evidence import gather_evidence
 from harness.worker.fingerprint import fingerprint, output_tensors
@@ -23,7 +23,8 @@ from harness.worker.observer import Observer, graphs_compiled
 from harness.worker.switches import apply_settings, read_settings
 from harness.workloads.parts import Step
 
-_CHECKED_STEPS = 3
+# Two in a row, since a step may read its result back only every so often. The others give times.
+_FIRST_STEPS_OBSERVED = (False, True, True, False)
 
 
 class Runner:
@@ -37,50 +38,61 @@ class Runner:
         self._marker = torch.zeros(1).to(self._device)
         self._read_marker = self._marker.item
         self.card = card_of(self._device)
-        for workload in settings.workloads:
-            # Imports belong to start-up. One that fails will fail again in its own cell, and be reported there.
+        self._steps_taken = 0
+        # A shipped model's imports belong to start-up. One that fails will fail again in its own cell, and be reported
+        # there. A user's file may do anything as it is imported, so that is left to its own cell.
+        for workload in (each for each in settings.workloads if not each.is_users):
             with suppress(Exception):
                 module_of(workload)
+        self._note_imports()
+        gc.enable()
+
+    def _note_imports(self) -> None:
         # A full collection of these libraries' objects would stall a step for a tenth of a second.
         gc.freeze()
-        gc.enable()
         self._switches, self._default_device = read_settings(), torch.get_default_device()
 
     def load(self, name: str) -> Loaded:
         (workload,) = (each for each in self._settings.workloads if each.name == name)
-        build = builder_of(workload, self._device, self._settings.size)
-        compiled_before = graphs_compiled()
         began = time.perf_counter()
+        self._seed()
+        build = builder_of(workload, self._device, self._settings.size)
+        if workload.is_users:
+            self._note_imports()
+        compiled_before = graphs_compiled()
         self._seed()
         self._step = build()
         if not callable(self._step):
             raise HarnessError(f"{workload.name} returned a {type(self._step).__name__}; return the step, a function")
         self._read_marker()
-        # A step ends when a value has been read back: a layer can cut a synchronise short, but not that.
-        self._finish = (lambda: None) if getattr(self._step, "reads_back", False) else self._read_marker
         load_s = time.perf_counter() - began
 
-        observer = Observer()
-        durations, outputs = [], []
+        observer = Observer(self._marker.device)
+        durations, outputs, read_back = [], [], []
         with self._grad_mode():
-            for index in range(_CHECKED_STEPS):
+            for is_observed in _FIRST_STEPS_OBSERVED:
                 self._seed()
                 began = time.perf_counter()
-                with observer if index == 1 else nullcontext():
+                with observer if is_observed else nullcontext():
                     output = self._checked_step()
-                self._finish()
+                self._read_marker()
                 durations.append(time.perf_counter() - began)
                 outputs.append(fingerprint(output))
-        observer.note(output_tensors(output))
+                if is_observed:
+                    read_back.append(observer.end_step(output_tensors(output)))
+        # A step ends when a value has been read back: a layer can cut a synchronise short, but not that.
+        self._finish = (lambda: None) if getattr(self._step, "reads_back", all(read_back)) else self._read_marker
+        self._steps_taken = 0
         return Loaded(
             load_s=load_s,
             first_step_s=durations[0],
             step_s=min(durations[1:]),
-            outputs=outputs,
+            outputs=outputs[:-1],
             given_device=str(self._marker.device),
             devices=observer.devices,
             dtypes=observer.dtypes,
             compiled=graphs_compiled() > compiled_before,
+            identity=identity_of(workload),
         )
 
     def turn(self, request: TakeTurn) -> Turn:
@@ -94,6 +106,7 @@ class Runner:
                 started_s = time.time()
                 turn = Turn([Figure(self._time_steps(request.steps, request.seconds), started_s)])
         turn.untimed_steps = len(untimed)
+        self._steps_taken += len(untimed) + len(turn.step_ns)
         return turn
 
     def evidence(self) -> Evidence:
@@ -102,7 +115,9 @@ class Runner:
         self._seed()
         with self._grad_mode():
             outputs = fingerprint(self._step())
-        return gather_evidence(self._settings, outputs, mapped_files(os.getpid()))
+        evidence = gather_evidence(self._settings, outputs, mapped_files(os.getpid()))
+        evidence.after_steps = self._steps_taken
+        return evidence
 
     def unload(self) -> None:
         del self._step

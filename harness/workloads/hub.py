@@ -1,29 +1,38 @@
 """A Hugging Face model with its real weights, and seeded inputs of the kind that it takes."""
 
 import inspect
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from transformers.utils import cached_file
 
 from harness.errors import HarnessError
 from harness.plan.model import HubModel
+from harness.plan.user_files import digest_of
 from harness.workloads.parts import Setup, Step
 
 _DEFAULT_TOKENS = 128
 _SAMPLES_A_SECOND = 16_000
+_MODEL_FILES = (".json", ".safetensors", ".bin")
 
 transformers.logging.disable_progress_bar()
 
 
-def fetch(source: HubModel) -> None:
-    """Workers may be in a namespace with no network, so this downloads first."""
+def fetch(source: HubModel) -> str:
+    """Workers may be in a namespace with no network, so this downloads first. Gives the model's revision."""
     try:
         model = _load(source, "auto", local_files_only=False)
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise HarnessError(f"{reason}; check the name or folder, and HF_TOKEN for a private model") from error
     _inputs(model, source)
+    folder = Path(source.name_or_folder)
+    if not folder.is_dir():
+        # The hub's cache keeps each revision in a folder that is named after it.
+        return Path(cached_file(source.name_or_folder, "config.json", local_files_only=True)).parent.name
+    return digest_of({path.name: path for path in folder.iterdir() if path.suffix in _MODEL_FILES})
 
 
 def pretrained(setup: Setup, source: HubModel) -> Step:

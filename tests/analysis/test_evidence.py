@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from harness.analysis.summary import summarise
-from harness.plan.model import Mode, Proof
-from harness.results.records import Card, DriverView, IdleCard, Telemetry
+from harness.plan.model import Proof
+from harness.results.records import Card, DriverView, IdleCard
 from tests.support.simulation import Noise, SimulatedAgent, complete, empty_run
 
 CARD = Card("H200", "aaaa", 132, 140 << 30)
@@ -35,14 +35,6 @@ def warnings(run):
 def slow_down(run, scenario, factor):
     for turn in (turn for sample in samples(run, scenario) for turn in sample.turns):
         turn.step_ns[:] = [round(step * factor) for step in turn.step_ns]
-
-
-@pytest.mark.parametrize(("slowdown", "is_warned"), [(1.1, False), (2, True)])
-def test_a_limiter_that_its_file_does_not_declare(slowdown, is_warned):
-    run = gpu_run()
-    sample = samples(run, "product")[1]
-    sample.telemetry = Telemetry(sustained_step_ms=slowdown * sample.turns[0].step_ns[0] / 1e6)
-    assert ("than in short turns, in model5." in warnings(run)) == is_warned
 
 
 def test_a_clean_run_has_no_warning():
@@ -89,14 +81,6 @@ def test_a_product_that_beats_native_and_a_control_that_differs():
     slow_down(control, "control", 1.1)
     assert "faster than native in model0." in warnings(product)
     assert "differs from native in" in warnings(control)
-
-
-def test_a_limiter_whose_burst_outlasts_the_warm_up():
-    run = gpu_run(mode=Mode(exclusive=True))
-    for turn in (turn for sample in samples(run, "product") for turn in sample.turns):
-        half = len(turn.step_ns) // 2
-        turn.step_ns[half:] = [2 * step for step in turn.step_ns[half:]]
-    assert "raise `burst`" in warnings(run)
 
 
 @pytest.mark.parametrize(

@@ -18,13 +18,14 @@ def ratio_of(pairs):
 
 
 def ratio_from(ratios):
-    return ratio_of([(Timing(round(ratio * 10**9), 10), Timing(10**9, 10)) for ratio in ratios])
+    return ratio_of([(Timing(ratio * 10**8), Timing(10**8)) for ratio in ratios])
 
 
 @given(paired_rounds)
 def test_the_loss_is_mean_over_mean_and_swapping_sides_inverts_its_interval(pairs):
     own, native = (
-        sum(total for total, _ in side) / sum(steps for _, steps in side) for side in zip(*pairs, strict=True)
+        sum(mean * weight for mean, weight in side) / sum(weight for _, weight in side)
+        for side in zip(*pairs, strict=True)
     )
     loss, swapped = ratio_of(pairs).loss(), ratio_of([pair[::-1] for pair in pairs]).loss()
     assert loss.pct == pytest.approx(100 * (own / native - 1))
@@ -61,6 +62,15 @@ def test_averages(values):
     ratios = [ratio_from([value]) for value in values]
     assert arithmetic_mean(ratios).value == pytest.approx(statistics.fmean(values))
     assert geometric_mean(ratios).value == pytest.approx(statistics.geometric_mean(values))
+
+
+@given(st.lists(st.floats(1, 1.2), min_size=5, max_size=12))
+def test_an_interval_that_is_too_narrow_is_widened_and_stays_so_in_an_average(ratios):
+    ratio = ratio_from(ratios)
+    widened = ratio.no_narrower_than(0.01)
+    assert widened.value == ratio.value
+    assert widened.loss().half_width == pytest.approx(max(ratio.loss().half_width, 0.01), rel=1e-3)
+    assert geometric_mean([widened] * 11).loss().half_width == pytest.approx(widened.loss().half_width)
 
 
 def test_holm_steps_down_and_stops():

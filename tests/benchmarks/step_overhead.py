@@ -14,13 +14,15 @@ from scipy import stats
 
 from harness.measure.methods.interleaved import short_turn
 from harness.plan.resolve import SEED
-from harness.rpc.requests import Configure
+from harness.results.records import WorkerId
+from harness.rpc.requests import Configure, TakeTurn
 from harness.worker.runner import Runner
 from tests.benchmarks.bare_loop import DEVICE, SIZE, time_steps, workloads
 
 
 def paired_ratios(runner, workload, seconds):
-    turn = short_turn("native", {"native": runner.load(workload.name).step_s}, random.Random(0))
+    steps, warm_up = short_turn([runner.load(workload.name).step_s], random.Random(0))
+    turn = TakeTurn(WorkerId("native"), steps, warm_up_steps=warm_up)
     ratios, deadline = [], time.monotonic() + seconds
     while time.monotonic() < deadline:
         own = runner.turn(turn).step_ns

@@ -23,6 +23,7 @@ second = third = first
 PRODUCT = """
 vars = { step_s = 0.002 }
 ngpu.env = { STEP_S = "{step_s}" }
+ngpu.proof.only_a_setting = true
 """
 
 
@@ -141,8 +142,9 @@ def test_a_job_made_by_hand_waits_for_the_one_that_runs(fleet):
 
 
 def test_the_gate_compares_with_the_pinned_baseline_and_is_not_retried(fleet):
-    assert (fleet.outcome("two"), fleet.exit_codes("two")) == ("Failed", [0, 1]), fleet.log("two")
-    assert "gate failed" in fleet.log("two") and "Growth" in fleet.log("two")
+    assert (fleet.outcome("two"), fleet.exit_codes("two")) == ("Failed", [0, 3]), fleet.log("two")
+    # One round gives no interval.
+    assert "gate is inconclusive" in fleet.log("two") and "Growth" in fleet.log("two")
 
 
 def test_the_account_may_do_what_it_did_and_no_more(fleet, cluster):

@@ -204,3 +204,12 @@ def test_a_gate_that_could_not_be_applied_is_refused_before_the_measuring(job):
         flags(maxLoss=["10%", "locl=5%"])
     with pytest.raises(UsageError, match=r"gate\.maxLoss: unknown scenario .*'local'"):
         flags("--scenarios=ngpu")
+
+
+def test_extra_arguments_replace_the_values_that_they_name():
+    values = rendered("--set=image.repository=mine")[1]
+    flags = settings.compare_flags(values | {"extraArgs": ["--scenarios", "ngpu", "--time-budget=1m"]}, 0)
+    options = settings.options_in(flags)
+    assert (options.scenarios, options.time_budget, options.vgpu) == ("ngpu", "1m", values["vgpu"])
+    with pytest.raises(UsageError, match="list them in `models`"):
+        settings.compare_flags(values | {"extraArgs": ["--models=llama"]}, 0)

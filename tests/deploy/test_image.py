@@ -74,13 +74,14 @@ def akash_pod(cluster):
     # A provider makes such a volume an emptyDir in memory, and the service a pod that is always restarted.
     volumes = {volume.get("name"): volume for volume in sdl["profiles"]["compute"]["harness"]["resources"]["storage"]}
     assert volumes["results"]["attributes"]["class"] == "ram"
+    assert [flag.partition("=")[0] for flag in service["args"]] == ["--device", "--scenarios", "--time-budget"]
     return Pod(
         cluster,
         "Always",
         {"emptyDir": {"medium": "Memory"}},
         service["params"]["storage"]["results"]["mount"],
         command=service["command"],
-        args=[*service["args"], "--command=true", "--scenarios=control", "--device=cpu", *ONE_ROUND],
+        args=["--command=true", "--scenarios=control", "--device=cpu", *ONE_ROUND],
         securityContext={"allowPrivilegeEscalation": False},
     )
 

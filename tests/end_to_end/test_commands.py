@@ -9,6 +9,7 @@ from tests.support.products import ECHO_SERVER
 PRODUCT = f"""
 [ngpu]
 env = {{ PAUSE = "0.4" }}
+proof.only_a_setting = true
 [remote]
 server = {ECHO_SERVER}
 env = {{ HOST = "{{connect_host}}", PORT = "{{connect_port}}" }}
@@ -17,7 +18,7 @@ CLIENT = """
 import os, socket
 if "HOST" in os.environ:
     with socket.create_connection((os.environ["HOST"], int(os.environ["PORT"]))) as server:
-        for _ in range(50):
+        for _ in range(200):
             server.sendall(b".")
             server.recv(1)
 """
@@ -32,14 +33,21 @@ def compare(harness, scenario, command, *flags):
 def test_a_command_is_timed_whole_and_the_report_says_which_proofs_could_not_apply(harness):
     summary = compare(harness, "ngpu", "sleep ${PAUSE:-0.2}")
     assert summary["cells"][1]["loss"]["pct"] == pytest.approx(100, abs=10)
-    assert [caution["kind"] for caution in summary["cautions"]] == ["command", "unproven"]
+    assert [caution["kind"] for caution in summary["cautions"]] == ["command"]
 
 
 def test_the_figure_can_come_from_the_output(harness):
     command = "echo time: 9 s; echo time: ${PAUSE:-0.25} ms"
-    native, product = compare(harness, "ngpu", command, "--pattern", r"time: ([\d.]+)")["cells"]
+    summary = compare(harness, "ngpu", command, "--pattern", r"time: ([\d.]+)")
+    native, product = summary["cells"]
+    assert "--pattern matched 2 times" in summary["cautions"][-1]["text"]
     assert (native["times"]["time_ms"], product["loss"]["pct"]) == pytest.approx((0.25, 60))
     assert (native["times"]["p50_ms"], native["times"]["load_s"]) == (0.25, None)
+
+
+def test_a_figure_with_no_unit_is_refused_with_the_fix(harness):
+    native, _ = compare(harness, "ngpu", "echo TPS 2000.0", "--pattern", r"TPS ([\d.]+)")["cells"]
+    assert (native["status"], "no unit beside it" in native["cause"]) == ("failed", True)
 
 
 def test_a_failing_command_keeps_its_last_words(harness):
@@ -49,7 +57,7 @@ def test_a_failing_command_keeps_its_last_words(harness):
 
 def test_a_command_must_wait_for_its_server(harness):
     native, remote = compare(harness, "cross-az", shlex.join([sys.executable, "-c", CLIENT]))["cells"]
-    assert remote["times"]["time_ms"] - native["times"]["time_ms"] == pytest.approx(51 * 2, rel=0.35)
+    assert remote["times"]["time_ms"] - native["times"]["time_ms"] == pytest.approx(201 * 2, rel=0.35)
     assert compare(harness, "cross-az", "sleep 0.05")["cells"][1]["status"] == "bypassed"
 
 
@@ -75,4 +83,13 @@ def test_a_server_that_dies_fails_a_command_that_carries_on_without_it(harness):
 def test_secrets_in_a_command_are_not_saved(harness):
     summary = compare(harness, "ngpu", "HF_TOKEN=hunter2-a sh -c 'echo $HF_TOKEN $1; exit 1' --api-key hunter2-b")
     assert summary["cells"][0]["cause"] == "the command exited with code 1: [redacted] [redacted]"
+    assert "hunter2" not in "".join(path.read_text() for path in (harness.folder / "runs/latest").rglob("*.*"))
+
+
+def test_a_bearer_a_token_in_a_url_and_the_last_line_of_a_key_are_not_saved(harness):
+    harness.env["SIGNING_KEY"] = "hunter2-first\nhunter2-last"
+    command = "echo 'Authorization: Bearer hunter2-a' https://hunter2-b@example.com --max-tokens 100000"
+    summary = compare(harness, "ngpu", command + '; echo "$SIGNING_KEY"; exit 1')
+    assert summary["cells"][0]["cause"] == "the command exited with code 1: [redacted]"
+    assert "--max-tokens 100000" in summary["command"]
     assert "hunter2" not in "".join(path.read_text() for path in (harness.folder / "runs/latest").rglob("*.*"))

@@ -2,44 +2,85 @@
 
 import csv
 import io
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
-from tests.support.cli import ONE_ROUND, causes, workload
+from harness.results.store import load_run
+from tests.support.cli import ONE_ROUND, causes, wait_until, workload
+from tests.support.known_losses import TRUE_RATIOS, cost, measure
 from tests.support.products import product
 
 STEADY = ("--models", workload("steady"), "--device", "cpu")
+POLLER = """
+[local]
+server = ["{python}", "-c", "import os\\nos.fork(); os.fork()\\nwhile True: pass"]
+env = { LD_PRELOAD = "libanl.so.1" }
+"""
 
 
-def check_loss(cell, truth, margin):
-    assert cell["loss"]["pct"] == pytest.approx(truth, abs=margin)
-    assert cell["loss"]["low_pct"] < cell["loss"]["pct"] < cell["loss"]["high_pct"]
+@pytest.mark.parametrize("name", TRUE_RATIOS)
+def test_a_known_cost_is_within_five_percent_and_its_interval_holds_the_truth(harness, name):
+    # One run cannot show 9 in 10, so a miss gets a second. tests/measure counts them on a simulated machine.
+    for _ in range(2):
+        ratio, (low, high), truth = measure(harness, name)
+        assert ratio == pytest.approx(truth, rel=0.05)
+        if low <= truth <= high:
+            break
+    assert low <= truth <= high
 
 
-def test_a_fixed_cost_is_fifty_percent_and_the_control_nothing(harness):
-    scenarios = f"{product(harness, 'cost')}:ngpu,control"
-    summary = harness.summary("compare", "--scenarios", scenarios, *STEADY, "--ci-width", "10%")
-    _, cost, control = summary["cells"]
-    check_loss(cost, 50, margin=4)
-    check_loss(control, 0, margin=3)
-    assert summary["rounds"] >= 5
+def test_shapes_that_are_seen_for_the_first_time_do_not_count(harness):
+    # A longer delay than cross-az makes first sights dearer, and the host's noise smaller beside them.
+    far = harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "5ms"')
+    flags = ("--scenarios", far, "--models", cost("lengths"), "--device", "cpu", "--time-budget", "52s")
+    summary = harness.summary("compare", *flags)
+    native, remote = (cell["times"] for cell in summary["cells"])
+    # Warm, a step waits once. With a new shape it waits four times more.
+    assert 5 < remote["time_ms"] - native["time_ms"] < 7
+    assert remote["p90_ms"] < native["p90_ms"] + 10
 
 
-def test_periodic_stalls_are_fifty_percent(harness):
-    # Stalls fall into turns by chance, so the run must not stop at an interval that is wider than the margin.
-    scenario = f"{product(harness, 'stalls')}:ngpu"
-    summary = harness.summary("compare", "--scenarios", scenario, *STEADY, "--ci-width", "3%")
-    _, stalls = summary["cells"]
-    check_loss(stalls, 50, margin=9)
-    # A median would have hidden the stalls.
-    assert stalls["times"]["p50_ms"] < 4.4 < 20 < stalls["times"]["p99_ms"]
-    assert summary["rounds"] >= 5
+def test_a_server_that_polls_does_not_slow_native(harness):
+    flags = ("--vgpu", harness.write("poller.toml", POLLER), "--scenarios", "local", "--models", cost("compute"))
+    summary = harness.summary("compare", *flags, "--device", "cpu", "--time-budget", "52s")
+    assert "cores busy while it is idle" in summary["cautions"][0]["text"]
+    (check, _), rounds = load_run(harness.folder / "runs/latest").rounds[0].checks, summary["rounds"]
+    assert summary["cells"][0]["times"]["time_ms"] == pytest.approx(1e3 * check.settling.step_s, rel=0.15)
+    samples = [sample for measured in load_run(harness.folder / "runs/latest").rounds for sample in measured.samples]
+    assert [sample.alone for sample in samples if sample.scenario == "local"] == [True] * rounds
 
 
-def test_a_token_bucket_is_timed_after_its_burst(harness):
-    file = product(harness, "bucket", exclusive=True, burst="0.6s")
-    summary = harness.summary("compare", "--vgpu", file, "--scenarios", "ngpu", *STEADY, *ONE_ROUND)
-    assert summary["cells"][1]["loss"]["pct"] == pytest.approx(100, abs=10)
+@pytest.mark.parametrize("disturbance", ["everything", "worker", "load"])
+def test_a_round_that_is_paused_or_crowded_out_is_measured_again(harness, disturbance):
+    scenario = f"{product(harness, 'announces')}:ngpu"
+    flags = ("--scenarios", scenario, *STEADY, "--time-budget", "14s", "--run-dir", "run")
+    controller = harness.start("compare", *flags)
+    wait_until((harness.folder / "timing").exists)
+    if disturbance == "load":
+        spin = [sys.executable, "-c", "import time\nend = time.time() + 2\nwhile time.time() < end: pass"]
+        for hog in [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]:
+            hog.wait()
+    else:
+        pid = int((harness.folder / "timing").read_text())
+        targets = harness.processes() if disturbance == "everything" else [psutil.Process(pid)]
+        for number in (signal.SIGSTOP, signal.SIGCONT):
+            for process in targets:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
+            time.sleep(1)
+    controller.communicate()
+
+    summary = harness.summary("report", "run")
+    assert summary["cells"][1]["loss"]["pct"] == pytest.approx(50, abs=7.5)
+    (note,) = (caution["text"] for caution in summary["cautions"] if caution["kind"] == "remeasured")
+    assert "round 1 of" in note and ("other programs used" if disturbance == "load" else "paused for") in note
 
 
 def test_a_sweep_counts_the_round_trips(harness):

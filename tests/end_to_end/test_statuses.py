@@ -87,7 +87,7 @@ def test_natively_unsteady_and_stateful_steps_pass_and_broken_ones_fail_alone(ha
     assert {model for model, _ in failures} == {"broken", "returns_nothing"}
     assert failures["broken", "native"] == "ValueError: no such checkpoint"
     assert "returned no tensor" in failures["returns_nothing", "native"]
-    assert any("counting changes from step to step" in caution["text"] for caution in summary["cautions"])
+    assert "outputs" not in [caution["kind"] for caution in summary["cautions"]]
 
 
 def test_layers_that_are_not_in_the_path(harness, library):
@@ -104,6 +104,16 @@ def test_layers_that_are_not_in_the_path(harness, library):
     for cell, cause in zip(cells, scenarios.values(), strict=True):
         assert cell["status"] == ("bypassed" if cause else "ok")
         assert cause is None or cause in cell["cause"]
+
+
+def test_a_layer_that_nothing_proves_is_not_ok(harness):
+    typo = harness.write("typo.toml", '[ngpu]\nenv = { LD_PRELAOD = "libanl.so.1" }')
+    summary = harness.summary(
+        "compare", "--vgpu", typo, "--scenarios", "ngpu", "--command", "sleep 0.02", "--ci-width", "50%"
+    )
+    cell = summary["cells"][1]
+    assert (summary["exit_code"], cell["status"], cell["loss"]["low_pct"] < 10) == (1, "unverified", True)
+    assert harness("check", "runs/latest", "--max-loss", "500%").returncode == 3
 
 
 def test_a_workload_that_ignores_its_device_or_is_compiled_only_natively(harness):
@@ -144,7 +154,7 @@ def test_one_scenarios_environment_never_reaches_another(harness):
 def test_a_model_too_big_to_share_runs_one_scenario_at_a_time(harness):
     summary = compare(harness, ["control"], ["too_big_to_share"])
     assert causes(summary) == {}
-    assert [caution["kind"] for caution in summary["cautions"]] == ["crowded"]
+    assert [caution["kind"] for caution in summary["cautions"]] == ["unchecked", "crowded"]
 
 
 def test_a_product_that_cannot_train_is_unsupported(harness):

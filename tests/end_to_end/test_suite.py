@@ -83,7 +83,7 @@ def test_the_other_workloads_through_the_built_in_product(harness):
         "compare", "--scenarios", "local", "--models", f"more,llm,probes,train-bert,bert-qa,{example}", *ON_CPU
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert re.findall(r"Warning: (\S+) changes", result.stdout) == ["train-bert"]
+    assert re.findall(r"Warning: (\S+) changes", result.stdout) == []
 
     rows = table_rows(result.stdout)
     header, native, _ = rows[-3:]

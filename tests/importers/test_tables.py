@@ -66,13 +66,13 @@ def test_of_two_tables_of_models_one_must_be_chosen(cli):
         "s,Mode,Model\n24.15,Native,hf_Bert\n42,Same AZ,hf_Bert\n1039.91,native,llama\n1045.8,same-az,llama",
         "In ms:\n\nModel | **Native** | Same AZ\n:-|-:|-\n`hf_Bert` | 24150 | **42 s**\n[llama](x)|1039910|1045800",
         CLEAN.replace("24.15 s", "\uff12\uff14.15 ± 0.2 s").replace("llama", "\x1b[32mllama\x1b[0m"),
-        CLEAN.replace(" s", ""),
         "Model,Mode,Time,Unit\nhf_Bert,Native,24150,ms\nhf_Bert,Same AZ,42,s\nllama,Native,1039.91,s\n"
         "llama,Same AZ,17.43,min",
         "Model,Units,Native,Same AZ\nhf_Bert,ms,24150,42000\nllama,s,1039.91,1045.8\n",
         "Model,Native,Same AZ\nhf_Bert,24150,42000\nllama,1039910,1045800\nAll times in ms\n",
         CLEAN + "Average (2 models),532 s,543 s\nOverall,1 s,2 s\nStd. dev.,7 s,7 s\nMax,1039.91 s,1045.8 s\n",
-        "Model,Seq Len,Native,Same AZ,Same AZ %,Change\nhf_Bert,128,24.15,42,74,18\nllama,32,1039.91,1045.8,1,6\n",
+        "Times (s)\nModel,Seq Len,Native,Same AZ,Same AZ %,Change\n"
+        "hf_Bert,128,24.15,42,74,18\nllama,32,1039.91,1045.8,1,6\n",
         'Model,Native,Same AZ,Notes\nhf_Bert,24.15 s,42 s,"warm,\nand idle"\nllama,1039.91 s,1045.8 s,\n',
     ],
 )
@@ -127,9 +127,24 @@ def test_a_missing_zero_or_negative_time_is_never_a_loss(cli, written):
     assert "50.00% (1 of 4)" in cli("report", table).out
 
 
-def test_what_is_assumed_or_left_out_is_said(cli):
-    report = cli("report", cli.write("t.csv", "Model,GPU,Native,mine,Acme\na,A100,1,2,failed\nmeasured by us\n")).out
-    assert "read as seconds" in report
+@pytest.mark.parametrize("verb", [["report"], ["check", "--max-loss", "10%"]])
+def test_a_number_with_no_unit_is_never_a_time_by_default(cli, verb):
+    bare = cli.write("bare.csv", "Model,Native,Shared\nresnet50,400,200\n")
+    assert "with --unit" in cli.refusal(*verb, bare)
+    assert "not a unit of time" in cli.refusal(*verb, bare, "--unit", "images/s")
+    rows = "| Metric | Native | vGPU |\n|-|-|-|\n| TTFT (ms) | 62 | 67 |\n| Throughput (tok/s) | 200 | 100 |\n"
+    assert "suggests a rate" in cli.refusal(*verb, cli.write("rows.md", rows), "--unit", "ms")
+
+
+def test_a_unit_can_be_given_for_a_table_that_has_none_and_changes_no_other(cli):
+    bare, clean = cli.write("bare.csv", CLEAN.replace(" s", "")), cli.write("clean.csv", CLEAN)
+    assert cli.cells(bare, "--unit", "s") == cli.cells(clean) == cli.cells(clean, "--unit", "ms")
+
+
+def test_what_is_left_out_is_said(cli):
+    report = cli(
+        "report", cli.write("t.csv", "Model,GPU,Native,mine,Acme\na,A100,1 s,2 s,failed\nmeasured by us\n")
+    ).out
     assert "Left out, as no scenario's times: column GPU, line 3." in report
     assert "line 4 (a total)" in cli("report", cli.write("ops.csv", CLEAN + "sum,1 s,9 s\n")).out
     assert "no time: Acme, a: the file gives 'failed'." in report
@@ -157,7 +172,7 @@ def test_one_file_is_not_compared_with_itself(cli):
 
 def test_files_of_one_scenario_need_units_alike(cli):
     native, other = cli.write("a.csv", "Model,Time (ms)\nx,10\n"), cli.write("b.csv", "Model,Time\nx,12\n")
-    assert "b.csv gives no unit" in cli.refusal("report", f"native={native}", f"local={other}")
+    assert "b.csv: line 2 has '12' with no unit" in cli.refusal("report", f"native={native}", f"local={other}")
     cli.write(other, "Model,seconds\nx,0.012\n")
     assert cli.cells(f"native={native}", f"local={other}")["x", "local"]["loss_pct"] == "20.0"
 

@@ -93,9 +93,9 @@ def test_a_fault_in_one_scenarios_turn_costs_the_other_none_of_its_own():
 def test_a_stall_every_so_many_steps_is_timed_as_often_as_it_comes(period):
     generator, taken, timed = random.Random(period), 0, []
     for _ in range(3000):
-        turn = short_turn("product", {"native": 0.001, "product": 0.001}, generator)
-        taken += turn.warm_up_steps + turn.steps
-        timed += range(taken - turn.steps, taken)
+        steps, warm_up = short_turn([0.001, 0.001], generator)
+        taken += warm_up + steps
+        timed += range(taken - steps, taken)
     assert statistics.fmean(number % period == 0 for number in timed) == pytest.approx(1 / period, rel=0.15)
 
 

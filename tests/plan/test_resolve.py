@@ -29,6 +29,8 @@ FILES = {
 
 
 class Machine:
+    revisions = {}
+
     def __init__(self, gpu=False, shapers=("netem", "tun", "relay"), device_problem=None):
         self._gpu, self._shapers, self._device_problem = gpu, shapers, device_problem
 

@@ -1,5 +1,9 @@
-import pytest
+from pathlib import Path
 
+import pytest
+from msgspec.structs import replace
+
+from harness.plan.model import Proof
 from harness.results.records import Fault
 from tests.support.in_process import DATA, UPSTREAM
 from tests.support.made_runs import make_run, save
@@ -50,24 +54,58 @@ def test_a_cell_that_failed_a_proof_fails_the_gate_in_any_scenario(cli, tmp_path
     assert "FAIL: Cross AZ, a: bypassed: libacme.so is not mapped" in result.out
 
 
-def test_a_loss_that_a_hidden_limiter_keeps_low_does_not_pass(cli, tmp_path):
-    run = make_run({"a": {"local": 0}})
-    run.rounds[0].samples[1].telemetry.sustained_step_ms = 10.0
-    result = cli("check", save(run, tmp_path / "run"), *limits("10%"))
-    assert (result.code, "INCONCLUSIVE: Local was slower under steady load" in result.out) == (3, True)
+def with_layer(run, **changes):
+    native, *others = run.header.plan.scenarios
+    changed = (replace(each, layer=replace(each.layer, **changes)) for each in others)
+    run.header.plan = replace(run.header.plan, scenarios=(native, *changed))
+    return run
 
 
-def test_with_no_interval_the_figure_decides_and_the_output_says_so(cli):
-    few, exact = cli.run("few", LOSSES, rounds=2), cli.write("t.csv", "Model,Native,Local\na,1.0 s,1.1 s\n")
-    for source, limit, code in [
-        (few, "local=15.5%", 0),
-        (few, "local=14.5%", 1),
-        (exact, "10%", 0),
-        (UPSTREAM, "5%", 1),
-    ]:
+def test_a_product_whose_steady_state_was_not_checked_can_fail_but_not_pass(cli):
+    run = save(with_layer(make_run(LOSSES), is_steady=False), Path("run"))
+    result = cli("check", run, *limits("99%"))
+    assert (result.code, "INCONCLUSIVE: Steady state was not checked" in result.out) == (3, True)
+    assert set(results(result.out).values()) == {"INCONCLUSIVE"}
+    assert cli("check", run, *limits("10%")).code == 1
+
+
+def test_a_layer_that_nothing_proves_keeps_its_figure_and_does_not_pass(cli):
+    unproven = save(with_layer(make_run(LOSSES), proof=Proof()), Path("unproven"))
+    cell = cli.cells(unproven)["a", "local"]
+    assert (cell["status"], round(float(cell["loss_pct"]))) == ("unverified", 5)
+    assert "(unverified)" in cli("report", unproven).out
+    result = cli("check", unproven, *limits("99%"))
+    assert (result.code, "only_a_setting" in result.out) == (3, True)
+    declared = save(with_layer(make_run(LOSSES), proof=Proof(only_a_setting=True)), Path("declared"))
+    assert cli("check", declared, *limits("99%")).code == 0
+
+
+def test_a_measured_loss_with_no_interval_is_inconclusive(cli):
+    few, apart = cli.run("few", LOSSES, rounds=4), cli.run("apart", {"a": {}, "b": {}}, seed=1)
+    for sources, limit in [([few], "99%"), ([few], "1%"), ([f"native={apart}", f"local={few}"], "99%")]:
+        result = cli("check", *sources, *limits(limit))
+        assert (result.code, "have no interval" in result.out) == (3, True)
+    assert cli("check", cli.run("whole", LOSSES), "--baseline", few, "--max-growth", "99%").code == 3
+
+
+def test_another_tools_figure_decides_and_the_output_says_so(cli):
+    exact = cli.write("t.csv", "Model,Native,Local\na,1.0 s,1.1 s\n")
+    for source, limit, code in [(exact, "10%", 0), (UPSTREAM, "5%", 1)]:
         result = cli("check", source, *limits(limit))
         assert (result.code, "judged by the figure alone" in result.out) == (code, True)
     assert cli("check", DATA / "tensorfusion-readme.md", *limits("ngpu=5%")).code == 0
+
+
+def test_a_baseline_must_have_had_the_same_limits(cli):
+    def run(name, **changes):
+        return save(with_layer(make_run(LOSSES, seed=len(name)), **changes), Path(name))
+
+    throttled, free = run("throttled", limits="30% SM"), run("free", limits="100% SM")
+    assert "has 100% SM, and in the baseline 30% SM" in cli.refusal("check", free, "--baseline", throttled)
+    old = run("old", vars={"share": "30", "home": "/opt/v1"})
+    assert cli("check", run("moved", vars={"share": "30", "home": "/opt/v2"}), "--baseline", old).code == 0
+    result = cli("check", run("raised", vars={"share": "100", "home": "/opt/v1"}), "--baseline", old)
+    assert (result.code, "had another \\`share\\` in the baseline" in result.out) == (3, True)
 
 
 def test_shards_are_gated_together(cli):

@@ -64,8 +64,12 @@ def test_a_scenario_that_a_shard_lacks_is_shown_as_a_gap(cli):
     [
         (FIRST, {}, "one and two both hold a"),
         (SECOND, {"size": "small"}, "another size: one has full, and two has small"),
-        (SECOND, {"scenarios": [scenario("local", product="other")]}, "local has another product, link or label"),
-        (SECOND, {"scenarios": [scenario("local", rtt_ms=5)]}, "local has another product, link or label"),
+        (
+            SECOND,
+            {"scenarios": [scenario("local", product="other")]},
+            "local has another product, limit, link or label",
+        ),
+        (SECOND, {"scenarios": [scenario("local", rtt_ms=5)]}, "local has another product, limit, link or label"),
     ],
 )
 def test_what_is_no_shard_of_the_same_comparison_is_refused(cli, losses, options, cause):

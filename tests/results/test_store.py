@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import random
@@ -134,8 +135,12 @@ def test_no_single_edit_gives_a_traceback(tmp_path, name, is_migrated):
 def test_a_run_of_format_1_gives_the_table_and_the_csv_that_its_release_printed(name, monkeypatch):
     monkeypatch.chdir(RELEASED_FOLDER)
     summary = load_summary([name])
-    assert renderer("md")(summary) == Path(f"{name}.md").read_text()
-    assert renderer("csv")(summary) == Path(f"{name}.csv").read_text()
+    # Since then, the report also says what a run has left unchecked, and the CSV has more columns at its end.
+    new_notes = ("- Warning: Steady state was not checked", "- To give every cell")
+    lines = [line for line in renderer("md")(summary).splitlines() if not line.startswith(new_notes)]
+    assert lines == Path(f"{name}.md").read_text().splitlines()
+    now, then = (csv.reader(text.splitlines()) for text in (renderer("csv")(summary), Path(f"{name}.csv").read_text()))
+    assert all(row[: len(old)] == old for row, old in zip(now, then, strict=True))
 
 
 def test_a_migrated_run_names_its_methods_and_figures():

@@ -11,7 +11,7 @@ from tests.support.cli import ONE_ROUND, causes, wait_until, workload
 
 FLAGS = (
     *("--scenarios", "cross-az", "--device", "cpu", "--run-dir", "run", *ONE_ROUND),
-    *("--models", ",".join(map(workload, ("steady", "second", "fragile", "counting")))),
+    *("--models", ",".join(map(workload, ("steady", "counting")))),
 )
 VICTIMS = ("controller", "agent", "everything")
 
@@ -20,9 +20,10 @@ def saved_samples(harness):
     return [sample for measured in load_run(harness.folder / "run").rounds for sample in measured.samples]
 
 
-def kill_and_resume(harness, victim, after_s):
+def kill_and_resume(harness, victim, after_s, once_saved=False):
     """Gives the number of samples that had been saved, or None if the run had no folder yet."""
     controller = harness.start("compare", *FLAGS)
+    wait_until(lambda: not once_saved or (harness.folder / "run/rounds/001.json").exists())
     time.sleep(after_s)
     has_folder = (harness.folder / "run").exists()
     seen = saved_samples(harness) if has_folder else []

@@ -6,17 +6,17 @@ import signal
 import socket
 import threading
 import time
+import traceback
+from pathlib import Path
 
 import torch
 
 from tests.support.workloads import STEP_S
 
-BURST_S = 0.15
 FRAGILE_WIDTH = 13
 
 relu = torch.relu
 calls = itertools.count(1)
-bucket = {"seconds": BURST_S, "at": time.perf_counter()}
 
 
 def spin(seconds):
@@ -43,11 +43,15 @@ def heartbeat():
         time.sleep(0.002)
 
 
-def limit_to_half():
-    now = time.perf_counter()
-    bucket["seconds"] = min(bucket["seconds"] + (now - bucket["at"]) / 2, BURST_S) - STEP_S
-    bucket["at"] = now
-    spin(max(-2 * bucket["seconds"], 0))
+def announce(call):
+    """It costs half a step. In the first round it leaves a file in mid-turn, and waits for whoever looks for that."""
+    spin(STEP_S / 2)
+    # The steps that lead to a round's start are a turn of one timed step.
+    turns = (frame.f_locals["request"] for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "turn")
+    if not Path("timing").exists() and any(turn.steps > 1 for turn in turns):
+        Path("starting").write_text(str(os.getpid()))
+        Path("starting").rename("timing")
+        spin(1)
 
 
 def flood():
@@ -60,9 +64,7 @@ def fail(error):
 
 
 BEFORE = {
-    "cost": lambda call: spin(STEP_S / 2),
-    "stalls": lambda call: spin(10 * STEP_S / 2 if call % 10 == 0 else 0),
-    "bucket": lambda call: limit_to_half(),
+    "announces": announce,
     "trips": lambda call: [round_trip() for _ in range(int(os.environ["TEST_TRIPS"]))],
 }
 BREAKAGE = {

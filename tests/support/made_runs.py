@@ -15,7 +15,9 @@ UPSTREAMS = {"ngpu": "NGPU Mode", "local": "Local", "same-az": "Same AZ", "cross
 
 
 def scenario(name, product="acme", rtt_ms=None, swept=False):
-    layer = Layer(product, product, "remote", Mode(), {}, Proof(libraries=("libacme.so",)), has_port=False)
+    layer = Layer(
+        product, product, "remote", Mode(), {}, Proof(libraries=("libacme.so",)), has_port=False, is_steady=True
+    )
     label = UPSTREAMS.get(name, name)
     return Scenario(name, label, label, layer, None if rtt_ms is None else Link(rtt_ms / 1e3), swept)
 

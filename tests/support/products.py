@@ -21,6 +21,7 @@ def product(harness, behaviour, mode="ngpu", name=None, env=None, proof="", **ke
     if mode == "remote":
         keys = {"server": ECHO_SERVER} | keys
         variables |= {"TEST_HOST": "{connect_host}", "TEST_PORT": "{connect_port}"}
+    proof = proof or ("" if mode == "remote" or "LD_PRELOAD" in variables else "only_a_setting = true")
     lines = [f"[{mode}]", *_pairs(keys), f"[{mode}.env]", *_pairs(variables), f"[{mode}.proof]", proof]
     return harness.write(f"{name or behaviour}.toml", "\n".join(lines))
 

@@ -70,6 +70,9 @@ class SimulatedAgent:
             ratio = TRUE_RATIOS[name] if request.scenario == "product" else 1
             self._step_s[request.scenario] = step_s = MODELS[name] * ratio * math.exp(luck * noise.spread / 2**0.5)
             return Loaded(LOAD_S, step_s, step_s, [[]] * 3, "cpu", ["cpu"], [])
+        if kind is rpc.ReadCpuUse:
+            self.now += request.after_s
+            return rpc.CpuUse(self.now, 0.0, 0.0, 2)
         return {rpc.GiveEvidence: Evidence([], []), rpc.ReadLog: ""}.get(kind)
 
     def _turn(self, request):
@@ -89,6 +92,17 @@ class SimulatedAgent:
 
 
 class NoRecorder:
+    """Stands for the run folder and the terminal."""
+
+    def __init__(self):
+        self.said = []
+
+    def show(self, *_):
+        pass
+
+    def say(self, line):
+        self.said.append(line)
+
     def save_round(self, measured):
         pass
 
@@ -96,8 +110,10 @@ class NoRecorder:
         pass
 
 
-def empty_run(seed=0, models=MODELS, time_budget_s=300.0, ci_width=0.02, mode=None, control=False):
-    layer = Layer("simulated", "simulated", "ngpu", mode or Mode(), {}, Proof(), has_port=False)
+def empty_run(seed=0, models=MODELS, time_budget_s=300.0, ci_width=0.02, mode=None, control=False, is_steady=True):
+    layer = Layer(
+        "simulated", "simulated", "ngpu", mode or Mode(), {}, Proof(only_a_setting=True), False, None, is_steady
+    )
     other = Scenario("control", "Control", "Control") if control else Scenario("product", "Product", "Product", layer)
     if mode and mode.exclusive:
         other = replace(other, runs_alone=True, warm_up_s=2)
@@ -109,16 +125,17 @@ def empty_run(seed=0, models=MODELS, time_budget_s=300.0, ci_width=0.02, mode=No
         grad_mode="inference_mode",
         network=None,
         ci_width=ci_width,
-        time_budget_s=time_budget_s,
+        time_budget_s=time_budget_s or 90.0,
         timeout_s=600,
         seed=seed,
     )
+    options = Options(time_budget=time_budget_s and f"{time_budget_s}s")
     machine = Machine("simulated", 1, 1, "Linux", {}, has_gpu=False)
-    return Run(Header(FORMAT_VERSION, f"2027-01-01 {seed}", "harness compare", Options(), plan, machine), [])
+    return Run(Header(FORMAT_VERSION, f"2027-01-01 {seed}", "harness compare", options, plan, machine), [])
 
 
-def complete(run, agent):
+def complete(run, agent, terminal=None):
     already_s = run.rounds[-1].elapsed_s if run.rounds else 0.0
-    Schedule(run, agent, NoRecorder(), Stopwatch(lambda: agent.now, already_s), lambda *_: None).complete()
+    Schedule(run, agent, NoRecorder(), Stopwatch(lambda: agent.now, already_s), terminal or NoRecorder()).complete()
     run.header.finished_rounds = len(run.rounds)
     return summarise(run)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -95,3 +96,40 @@ def too_big_to_share(device):
 
     memory, step = Memory(), _of_width(64, device)
     return lambda: memory and step()
+
+
+def labels(device):
+    """The label is wrong on any other device than native's CPU."""
+    values = torch.randn(8)
+    return lambda: {"label": "yes" if device.type == "cpu" else "no", "score": values.to(device).sum().item()}
+
+
+def text(device):
+    values = torch.arange(8)
+    return lambda: " ".join(map(str, torch.relu(values.to(device)).tolist()))
+
+
+def gives_an_array(device):
+    values = torch.randn(8)
+    return lambda: torch.relu(values.to(device)).cpu().numpy()
+
+
+def reads_and_goes_on(device):
+    values = torch.randn(8).to(device)
+    return lambda: (values.sum().item(), values.neg_(), values.neg_())[0]
+
+
+def leaves_a_thread(device):
+    def prepare():
+        while True:
+            sum(range(20_000))
+
+    threading.Thread(target=prepare, daemon=True).start()
+    torch.set_num_threads(2)
+    return steady(device)
+
+
+def sees_its_process(device):
+    """Fails where an earlier row has left a mark."""
+    assert (threading.active_count(), torch.get_num_threads(), torch.get_default_dtype()) == (1, 1, torch.float32)
+    return steady(device)

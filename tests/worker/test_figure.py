@@ -13,12 +13,22 @@ NUMBER = re.compile(r": (\S+?)(?=[a-z ]|$)", re.MULTILINE)
 @given(st.decimals("0.01", 10**5, places=2), st.sampled_from([("ms", 1e6), (" seconds", 1e9), (" us", 1e3)]))
 def test_the_last_figure_is_read_in_its_unit(number, unit):
     figure = figure_in(f"warm-up: 9 s\r\nEvaluation time: {number}{unit[0]}\r\n", NUMBER)
-    assert figure == (pytest.approx(float(number) * unit[1]), True)
+    assert figure == (pytest.approx(float(number) * unit[1]), 2)
 
 
-def test_a_unit_before_the_figure_or_none():
-    assert figure_in("90.00 percentile latency (ns)   : 27008000\n", NUMBER) == (27008000, True)
-    assert figure_in("elapsed: 2\nms of other things", NUMBER) == (2e9, False)
+def test_a_unit_may_stand_before_the_figure_and_is_never_guessed():
+    assert figure_in("90.00 percentile latency (ns)   : 27008000\n", NUMBER) == (27008000, 1)
+    for output in ("elapsed: 2\nms of other things", "TPS: 2000.0"):
+        with pytest.raises(HarnessError, match=r"no unit beside it.*\(\?P<latency_ms>"):
+            figure_in(output, NUMBER)
+
+
+def test_a_groups_name_gives_its_unit_and_must_agree_with_the_output():
+    assert figure_in("TTFT 62", re.compile(r"TTFT (?P<ttft_ms>\d+)")).nanoseconds == 62e6
+    assert figure_in("took 2 min", re.compile(r"took (?P<whole_min>\d+)")).nanoseconds == 120e9
+    for pattern, cause in ((r"(?P<took_ms>\d+)", "names another unit"), (r"(?P<tokens_per_s>\d+)", "a rate")):
+        with pytest.raises(HarnessError, match=cause):
+            figure_in("took 2 s", re.compile(pattern))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +56,7 @@ def test_what_is_not_a_time_is_no_figure(output, cause):
         ("time in ms: 2e-2", r": (\S+)", 0.02),
         ("real 0m2.5s", r"0m([\d.]+)s", 2500),
         ("steps 20 min 12.5 ms", r"min ([\d.]+)", 12.5),
-        ("bert,32,12.5,13.1", r"bert,32,([\d.]+),", 12_500),
+        ("bert,32,12.5,13.1", r"bert,32,(?P<step_s>[\d.]+),", 12_500),
     ],
 )
 def test_times_as_programs_print_them(output, pattern, milliseconds):

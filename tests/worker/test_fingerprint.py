@@ -1,4 +1,7 @@
+import copy
 import dataclasses
+import enum
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -38,10 +41,33 @@ def test_a_mask_does_not_hide_the_values_beside_it(constant):
     assert [each.negative_infinities for each in fingerprint([right, -right])] == [1, 0]
 
 
-def test_dataclasses_and_arrays_are_checked_and_labels_are_passed_over():
+def test_dataclasses_and_arrays_are_checked():
     result = dataclasses.make_dataclass("Result", ["logits", "order", "labels"])
     prints = fingerprint(result(torch.ones(4), np.arange(3)[::-1], np.array(["cat"])))
-    assert [each.shape for each in prints] == [(4,), (3,)]
+    assert [(each.shape, each.dtype) for each in prints] == [((4,), "float32"), ((3,), "int64"), ((), "plain")]
+
+
+Label = enum.Enum("Label", ["YES", "NO"])
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("Paris", "Lyon"),
+        (b"a", b"b"),
+        ({"label": "yes", "score": 1.0}, {"label": "no", "score": 1.0}),
+        ({"cat": 0.9}, {"dog": 0.9}),
+        (np.array(["cat", "dog"]), np.array(["cat", "cow"])),
+        ({"a", "b"}, {"a", "c"}),
+        (Label.YES, Label.NO),
+        ([1.0, None], [1.0, "None"]),
+        (SimpleNamespace(text="a"), SimpleNamespace(text="b")),
+        (2**70, 2**70 + 1),
+    ],
+)
+def test_plain_values_are_compared_and_not_kept(right, wrong):
+    assert fingerprint(right) == fingerprint(copy.deepcopy(right)) != fingerprint(wrong)
+    assert "Paris" not in repr(fingerprint(right))
 
 
 def test_a_nest_of_any_numbers():
@@ -49,7 +75,7 @@ def test_a_nest_of_any_numbers():
     prints = fingerprint(
         {"a": [mask, 3], "b": (torch.ones(0, 2), torch.tensor([3 + 4j]), torch.tensor(True)), "c": "x"}
     )
-    assert [(each.shape, each.nans, each.infinities, each.norm) for each in prints] == [
+    assert [(each.shape, each.nans, each.infinities, each.norm) for each in prints if not each.digest] == [
         ((3,), 1, 1, 0),
         ((), 0, 0, 3),
         ((0, 2), 0, 0, 0),

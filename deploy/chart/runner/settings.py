@@ -9,6 +9,7 @@ import typer
 
 from harness.cli.flags import options_from
 from harness.cli.main import app
+from harness.errors import UsageError
 from harness.plan.catalogue import GROUPS
 from harness.plan.options import Options
 
@@ -37,10 +38,16 @@ def models_of(values: Values, shard: int) -> list[str]:
 
 
 def compare_flags(values: Values, shard: int) -> list[str]:
+    extra = {flag.partition("=")[0] for flag in values["extraArgs"]}
+    if "--models" in extra:
+        raise UsageError("extraArgs cannot hold --models, which are dealt out to the shards; list them in `models`")
+    usual = {
+        "--vgpu": values["vgpu"],
+        "--scenarios": ",".join(values["scenarios"]),
+        "--time-budget": values["timeBudget"],
+    }
     return [
-        f"--vgpu={values['vgpu']}",
-        f"--scenarios={','.join(values['scenarios'])}",
-        f"--time-budget={values['timeBudget']}",
+        *(f"{flag}={value}" for flag, value in usual.items() if flag not in extra),
         *values["extraArgs"],
         f"--models={','.join(models_of(values, shard))}",
         f"--client-host=k8s://{values['namespace']}",
@@ -48,7 +55,7 @@ def compare_flags(values: Values, shard: int) -> list[str]:
 
 
 def options_in(flags: list[str]) -> Options:
-    """`extraArgs` may override any of the values. What is no option is left for `harness compare` to refuse."""
+    """What is no option is left for `harness compare` to refuse."""
     verb = typer.main.get_group(app).commands["compare"]
     parsed = verb.make_context("compare", list(flags), ignore_unknown_options=True, resilient_parsing=True)
     return options_from(parsed.params)

@@ -43,7 +43,7 @@ class BuildForwarder(Request[Forwarder]):
 
 
 class Probe(Request[RttProbe]):
-    """Calibrate, then measure afresh."""
+    calibrates: bool = True
 
 
 class NewRoute(Request[Route]):

@@ -60,8 +60,9 @@ class LinkOwner:
             case messages.BuildForwarder(addresses, private, core):
                 self._path = ForwarderPath(addresses, private, core)
                 return self._path.forwarder
-            case messages.Probe():
-                self._calibrate()
+            case messages.Probe(calibrates):
+                if calibrates:
+                    self._calibrate()
                 if self._far_echo:
                     self._onward_rtt_s = median(self._far_echo.rtts())
                 probe = self._probe(self._setting)

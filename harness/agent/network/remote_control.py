@@ -27,6 +27,7 @@ class LinkControl:
         self._owner = Responder(
             functools.partial(Process, "link", command, dict(os.environ), secrets_in(os.environ), undo=undo)
         )
+        self.process = self._owner.process
 
     def ask(self, request: Request[T]) -> T:
         return self._owner.ask(request, time.monotonic() + _TIMEOUT_S)

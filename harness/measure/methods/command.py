@@ -16,7 +16,7 @@ class WholeCommand(Method):
             # Or whichever scenario came first would pay for reading the program from disk.
             with row.once_only():
                 row.ask(TakeTurn(NATIVE_WORKER, is_check=True))
-        row.take([TakeTurn(worker) for worker in row.task.generator.sample(row.alive(), len(row.alive()))])
+        row.take(map(TakeTurn, row.alive()))
         # A command is a new process every time, and slow: one causal test is all that it gets.
         if row.task.is_new:
             prove_waiting(

@@ -2,11 +2,12 @@
 
 import math
 import random
+from collections.abc import Collection
 from statistics import fmean
 
 from harness.measure.method import StepMethod
 from harness.measure.sampler import RowSampler
-from harness.results.records import CellSample, WorkerId
+from harness.results.records import WorkerId
 from harness.rpc.requests import TakeTurn
 
 # A shared host changes speed within a tenth of a second, so many short turns cancel more noise than a few long ones.
@@ -16,20 +17,43 @@ _MIN_TURN_S, _MAX_TURN_S = 0.008, 0.02
 # make no difference.
 _WARM_UP_S = 0.008
 _LONG_STEP_S = 0.1
+# All take as many steps. The quickest gets this part of those times, as long as the slowest is done in the other.
+_QUICKEST_PART, _SLOWEST_S = 1 / 3, 0.25
+# Rounds start anywhere in this much of a workload whose steps may differ.
+_START_RANGE_S = 0.15
 
 
 class Interleaved(StepMethod):
     def take_turns(self, row: RowSampler) -> None:
-        cost, generator = row.task.cost, row.task.generator
-        cells, began = len(row.alive()), row.stopwatch.elapsed_s()
+        task, cells = row.task, len(row.alive())
+        self._settle(row)
+        began = row.stopwatch.elapsed_s()
         while workers := row.alive():
-            step_s = {worker: _step_s(row.samples[worker]) for worker in workers}
-            row.take([short_turn(worker, step_s, generator) for worker in balanced_order(workers, generator)])
-            if row.stopwatch.elapsed_s() - began >= row.task.share_s * cells:
+            step_s = {worker: row.step_s(worker) for worker in workers}
+            order, turns = balanced_order(workers, task.generator), []
+            for half in (order[: len(workers)], order[len(workers) :]):
+                steps, warm_up = short_turn(step_s.values(), task.generator)
+                # Where all steps are the same work, a far slower scenario need not shorten another's warm-up.
+                least_s = _QUICKEST_PART * _WARM_UP_S * task.workload.repeats_one_step
+                turns += [
+                    TakeTurn(each, steps, warm_up_steps=max(warm_up, int(least_s / step_s[each]))) for each in half
+                ]
+            row.take(turns)
+            if row.stopwatch.elapsed_s() - began >= task.share_s * cells:
                 break
-        cost.cells += cells
-        cost.turns += sum(len(sample.turns) for sample in row.samples.values())
-        cost.turns_s += row.stopwatch.elapsed_s() - began
+        task.cost.cells += cells
+        task.cost.turns += sum(len(sample.turns) for sample in row.samples.values())
+        task.cost.turns_s += row.stopwatch.elapsed_s() - began
+
+    def _settle(self, row: RowSampler) -> None:
+        """Untimed: past what a workload or product does only at first, and on to this round's start."""
+        task, workers = row.task, row.alive()
+        if task.workload.repeats_one_step:
+            seconds = {worker: task.settling_s(row.scenarios[worker]) for worker in workers}
+            row.ask_all((TakeTurn(worker, warm_up_s=own) for worker, own in seconds.items() if own), in_order=True)
+        elif workers:
+            start = task.settling_steps() + int(task.phase * max(_START_RANGE_S / max(map(row.step_s, workers)), 2))
+            row.ask_all((TakeTurn(worker, warm_up_steps=start) for worker in workers if start), in_order=True)
 
 
 def balanced_order(workers: list[WorkerId], generator: random.Random) -> list[WorkerId]:
@@ -38,20 +62,18 @@ def balanced_order(workers: list[WorkerId], generator: random.Random) -> list[Wo
     return [*order, *reversed(order)]
 
 
-def short_turn(worker: WorkerId, step_s: dict[WorkerId, float], generator: random.Random) -> TakeTurn:
-    """It is counted in steps. Ended by the clock, a quick scenario would fit more steps into the host's quick moments
-    than a slow one can, and a stall that comes every so many steps could end each warm-up and never be timed.
+def short_turn(step_s: Collection[float], generator: random.Random) -> tuple[int, int]:
+    """Its timed steps, and those of its warm-up. Ended by the clock, a quick scenario would fit more steps into the
+    host's quick moments than a slow one can, and would run other steps than it does.
     """
-    seconds, own_s = min(max(_STEPS * min(step_s.values()), _MIN_TURN_S), _MAX_TURN_S), step_s[worker]
-    # One more at random, or such a stall could still keep its place in every turn.
-    warm_up_steps = math.ceil(_WARM_UP_S / own_s) + generator.randint(0, 1) if own_s < _LONG_STEP_S else 0
-    return TakeTurn(worker, steps=math.ceil(seconds / own_s), warm_up_steps=warm_up_steps)
+    quickest, typical, most = min(step_s), fmean(step_s), math.ceil(_SLOWEST_S / max(step_s))
 
+    def steps_for(seconds: float) -> int:
+        return min(math.ceil(max(seconds / typical, _QUICKEST_PART * seconds / quickest)), most)
 
-def _step_s(sample: CellSample) -> float:
-    """The load's own figure comes from cold steps, taken while the other scenarios were loading too."""
-    assert sample.loaded
-    return fmean(sample.step_ns) / 1e9 if sample.turns else sample.loaded.step_s
+    # One more at random, or a stall that comes every so many steps could keep its place in every turn.
+    warm_up = steps_for(_WARM_UP_S) + generator.randint(0, 1) if quickest < _LONG_STEP_S else 0
+    return steps_for(min(max(_STEPS * quickest, _MIN_TURN_S), _MAX_TURN_S)), warm_up
 
 
 METHOD = Interleaved()

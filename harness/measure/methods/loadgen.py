@@ -9,8 +9,8 @@ from harness.rpc.requests import RunLoadGen
 class LoadGen(StepMethod):
     def take_turns(self, row: RowSampler) -> None:
         for worker in balanced_order(row.alive(), row.task.generator):
-            warm_up_s = row.scenarios[worker].warm_up_s or 0.0
-            row.take([RunLoadGen(worker, seconds=warm_up_s, warm_up_steps=2, warm_up_s=warm_up_s)])
+            settling_s = 0.0 if row.samples[worker].turns else row.task.settling_s(row.scenarios[worker])
+            row.take([RunLoadGen(worker, warm_up_steps=2, warm_up_s=settling_s)])
 
 
 METHOD = LoadGen()

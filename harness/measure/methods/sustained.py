@@ -1,17 +1,68 @@
-"""A limiter refills between short turns. So its burst is spent first, and then one long block is timed."""
+"""Each scenario runs until its time has settled, and then takes two long turns: as near to a plain loop as it gets."""
+
+import math
 
 from harness.measure.method import StepMethod
-from harness.measure.sampler import RowSampler
+from harness.measure.methods.interleaved import balanced_order
+from harness.measure.sampler import RowSampler, StepCounts
 from harness.rpc.requests import TakeTurn
 
-_MIN_BLOCK_S = 0.5
+_TURN_S, _WARM_UP_S = 0.5, 0.25
+# All take as many steps. The quickest is timed for this long, as long as the slowest is done in the other.
+_QUICKEST_S, _SLOWEST_S = 0.15, 5.0
+# A scenario that turns out so slow cuts this round short. It is then measured again, with counts that suit it.
+_HOPELESS_S = 10.0
 
 
 class Sustained(StepMethod):
     def take_turns(self, row: RowSampler) -> None:
-        for worker in row.alive():
-            warm_up_s = row.scenarios[worker].warm_up_s or 0.0
-            row.take([TakeTurn(worker, seconds=max(warm_up_s, _MIN_BLOCK_S), warm_up_s=warm_up_s)])
+        task, workers = row.task, row.alive()
+        if not workers:
+            return
+        task.counts = counts = task.counts or _counts(row)
+        if counts.timed > 1 and counts.timed * max(map(row.step_s, workers)) > _HOPELESS_S:
+            counts = _counts(row)
+        order = balanced_order(workers, task.generator)
+        first = [
+            TakeTurn(
+                worker,
+                counts.timed,
+                warm_up_steps=counts.start + counts.warm_up,
+                # Where all steps are the same work, each settles for just as long as it needs.
+                warm_up_s=task.settling_s(row.scenarios[worker]) * task.workload.repeats_one_step,
+            )
+            for worker in order[: len(workers)]
+        ]
+        row.take(
+            [*first, *(TakeTurn(each, counts.timed, warm_up_steps=counts.warm_up) for each in order[len(workers) :])]
+        )
+
+
+def _counts(row: RowSampler) -> StepCounts:
+    task, name = row.task, row.task.workload.name
+    step_s = {worker.scenario: row.step_s(worker) for worker in row.alive()}
+    hinted = max(math.ceil(each.warm_up_s / min(step_s.values())) for each in task.history.plan.scenarios)
+    for scenario in task.history.scenarios:
+        earlier = [sample for sample in task.history.everything(name, scenario) if sample.turns]
+        if earlier:
+            step_s[scenario] = earlier[0].settling.step_s if earlier[0].settling else earlier[0].turns[-1].mean_step_s
+    quickest, slowest = min(step_s.values()), max(step_s.values())
+
+    found = [each for own in task.settlings.values() for each in own]
+    uneven = [each for each in found if each.is_uneven]
+    if task.workload.repeats_one_step:
+        # The check may be another model's, so its block counts as a time.
+        timed = math.ceil(max([_TURN_S, *(each.block_steps * each.step_s for each in uneven)]) / slowest)
+    elif uneven:
+        timed = max(each.block_steps for each in uneven)
+    else:
+        timed = max(found, key=lambda each: each.step_s).block_steps if found else math.ceil(_TURN_S / slowest)
+    timed *= max(min(math.ceil(_QUICKEST_S / (timed * quickest)), int(_SLOWEST_S / (timed * slowest))), 1)
+    timed = min(timed, math.ceil(0.6 * _HOPELESS_S / slowest))
+    warm_up = min(math.ceil(_WARM_UP_S / slowest), timed)
+    if task.workload.repeats_one_step:
+        return StepCounts(int(task.phase * warm_up), warm_up, timed)
+    return StepCounts(max(task.settling_steps(), hinted) + int(task.phase * max(timed, 2)), warm_up, timed)
 
 
 METHOD = Sustained()

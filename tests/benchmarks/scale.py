@@ -30,7 +30,7 @@ def own_models(folder, count):
 
 CASES = {
     "one": lambda folder: {"models": own_models(folder, 1), **ONE_ROUND},
-    "hundred": lambda folder: {"models": own_models(folder, 100), **ONE_ROUND},
+    "ten": lambda folder: {"models": own_models(folder, 10), **ONE_ROUND},
     "sweep": lambda folder: {"models": own_models(folder, 1), "rtt": [f"{ms}ms" for ms in range(24)], **ONE_ROUND},
     "hub": lambda folder: {"models": [f"hf:{name}" for name in HUB], **ONE_ROUND},
     "long": lambda folder: {"models": own_models(folder, 4), "ci_width": "0%", "time_budget": "5m"},

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
 MIN_ROUNDS = 5
@@ -82,17 +84,14 @@ def paired_ratio(scenario: Mapping[int, Timing], native: Mapping[int, Timing]) -
     rounds = sorted(scenario.keys() & native.keys())
     if not rounds:
         return None
-    count = len(rounds)
-
-    def ratio_without(left_out: int | None) -> float:
-        own, natively = (mean_ms(side[each] for each in rounds if each != left_out) for side in (scenario, native))
-        return own / natively
-
+    own, natively = ([side[number] for number in rounds] for side in (scenario, native))
+    count, value = len(rounds), mean_ms(own) / mean_ms(natively)
     if count == 1:
-        return Ratio(ratio_without(None), {}, 0)
-    without = {number: math.log(ratio_without(number)) for number in rounds}
+        return Ratio(value, {}, 0)
+    ratios = _means_without_each(own) / _means_without_each(natively)
+    without = dict(zip(rounds, map(math.log, ratios), strict=True))
     centre, scale = math.fsum(without.values()) / count, math.sqrt((count - 1) / count)
-    return Ratio(ratio_without(None), {each: scale * (centre - value) for each, value in without.items()}, count - 1)
+    return Ratio(value, {number: scale * (centre - each) for number, each in without.items()}, count - 1)
 
 
 def arithmetic_mean(ratios: Sequence[Ratio]) -> Ratio:
@@ -138,6 +137,13 @@ def _combine(value: float, ratios: Sequence[Ratio], weights: Sequence[float]) ->
     # Rows may have had different numbers of rounds. Those with few weigh most in the variance, and so in this.
     freedom = round(len(ratios) / math.fsum(1 / ratio.freedom for ratio in ratios), 6)
     return Ratio(value, errors, freedom)
+
+
+def _means_without_each(timings: list[Timing]) -> NDArray[np.float64]:
+    means, weights = np.array(timings, dtype=np.float64).T
+    # Adding up the others, and not taking one from the total, stays accurate beside a round that dwarfs them.
+    others = (1 - np.eye(len(timings))) * weights
+    return np.asarray((others * means).sum(axis=1) / others.sum(axis=1))
 
 
 def _percent(ratio: float) -> float:

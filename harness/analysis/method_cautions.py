@@ -16,7 +16,8 @@ _MAX_NAMED = 6
 def method_cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
     """`cells` are those with figures."""
     yield from (Caution("method", text, "note") for text in method_changes(history))
-    unchecked = [cell for cell in cells if is_unchecked(history, cell.workload, cell.scenario)]
+    checks, scenarios = history.steady_checks, history.scenarios
+    unchecked = [cell for cell in cells if checks.is_missing(cell.workload, scenarios[cell.scenario])]
     if unchecked:
         yield _inconclusive(
             history,
@@ -30,10 +31,6 @@ def method_cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
         )
     yield from _about_drift(history, cells)
     yield from _about_spoiled_rounds(history, cells)
-
-
-def is_unchecked(history: History, workload: str, scenario: str) -> bool:
-    return history.steady_checks.is_missing(workload, history.scenarios[scenario])
 
 
 def method_changes(history: History) -> list[str]:

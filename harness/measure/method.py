@@ -1,5 +1,6 @@
 """What every method is, and what those that time a model's steps have in common."""
 
+import random
 from abc import ABC, abstractmethod
 from statistics import median
 from typing import Any
@@ -43,6 +44,12 @@ class StepMethod(Method):
                 _watch_card(row)
                 _repeat_native(row)
         row.ask_all(map(rpc.Unload, row.samples))
+
+
+def balanced_order(workers: list[WorkerId], generator: random.Random) -> list[WorkerId]:
+    """A shuffle and then its reverse, so that a steady drift weighs on every scenario alike."""
+    order = generator.sample(workers, len(workers))
+    return [*order, *reversed(order)]
 
 
 def prove_waiting(row: RowSampler, workers: list[WorkerId]) -> None:

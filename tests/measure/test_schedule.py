@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.measure.methods.interleaved import balanced_order, short_turn
+from harness.measure.method import balanced_order
+from harness.measure.methods.interleaved import short_turn
 from harness.plan.model import Mode
 from harness.results.records import Fault
 from harness.rpc import requests as rpc

@@ -5,9 +5,8 @@ import random
 from collections.abc import Collection
 from statistics import fmean
 
-from harness.measure.method import StepMethod
+from harness.measure.method import StepMethod, balanced_order
 from harness.measure.sampler import RowSampler
-from harness.results.records import WorkerId
 from harness.rpc.requests import TakeTurn
 
 # A shared host changes speed within a tenth of a second, so many short turns cancel more noise than a few long ones.
@@ -54,12 +53,6 @@ class Interleaved(StepMethod):
         elif workers:
             start = task.settling_steps() + int(task.phase * max(_START_RANGE_S / max(map(row.step_s, workers)), 2))
             row.ask_all((TakeTurn(worker, warm_up_steps=start) for worker in workers if start), in_order=True)
-
-
-def balanced_order(workers: list[WorkerId], generator: random.Random) -> list[WorkerId]:
-    """A shuffle and then its reverse, so that a steady drift weighs on every scenario alike."""
-    order = generator.sample(workers, len(workers))
-    return [*order, *reversed(order)]
 
 
 def short_turn(step_s: Collection[float], generator: random.Random) -> tuple[int, int]:

@@ -1,7 +1,6 @@
 """MLCommons LoadGen drives the steps. Each scenario runs two of its tests, in a balanced order."""
 
-from harness.measure.method import StepMethod
-from harness.measure.methods.interleaved import balanced_order
+from harness.measure.method import StepMethod, balanced_order
 from harness.measure.sampler import RowSampler
 from harness.rpc.requests import RunLoadGen
 

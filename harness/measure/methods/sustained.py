@@ -2,8 +2,7 @@
 
 import math
 
-from harness.measure.method import StepMethod
-from harness.measure.methods.interleaved import balanced_order
+from harness.measure.method import StepMethod, balanced_order
 from harness.measure.sampler import RowSampler, StepCounts
 from harness.rpc.requests import TakeTurn
 
@@ -12,6 +11,8 @@ _TURN_S, _WARM_UP_S = 0.5, 0.25
 _QUICKEST_S, _SLOWEST_S = 0.15, 5.0
 # A scenario that turns out so slow cuts this round short. It is then measured again, with counts that suit it.
 _HOPELESS_S = 10.0
+# Well under that, so that counts which suit a scenario do not prove hopeless by chance.
+_LONGEST_TURN_S = 0.6 * _HOPELESS_S
 
 
 class Sustained(StepMethod):
@@ -58,7 +59,7 @@ def _counts(row: RowSampler) -> StepCounts:
     else:
         timed = max(found, key=lambda each: each.step_s).block_steps if found else math.ceil(_TURN_S / slowest)
     timed *= max(min(math.ceil(_QUICKEST_S / (timed * quickest)), int(_SLOWEST_S / (timed * slowest))), 1)
-    timed = min(timed, math.ceil(0.6 * _HOPELESS_S / slowest))
+    timed = min(timed, math.ceil(_LONGEST_TURN_S / slowest))
     warm_up = min(math.ceil(_WARM_UP_S / slowest), timed)
     if task.workload.repeats_one_step:
         return StepCounts(int(task.phase * warm_up), warm_up, timed)

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 
 from harness.agent.network.messages import Route
 from harness.plan import placeholders
-from harness.plan.model import Layer
+from harness.plan.model import Layer, Mode
 from harness.plan.redaction import secrets_in
 from harness.worker.threads import ONE_THREAD
 
 _FIXED = ONE_THREAD | {"PYTHONUNBUFFERED": "1"}
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
+# Variables that are read as a process starts, and can put code into it.
+_LOADERS = ("LD_", "PYTHON")
 
 
 class Environment:
     def __init__(self, layer: Layer | None, device: str, scratch: str, token: str, route: Route | None = None) -> None:
         self.scratch = scratch
+        self._mode = layer.mode if layer else Mode()
         self._values = (
             {name: os.path.expanduser(value) for name, value in (layer.vars if layer else {}).items()}  # noqa: PTH111
             | {"python": sys.executable, "device": device, "scratch": scratch, "token": token}
@@ -37,3 +40,19 @@ class Environment:
             inherited = variables.get(name) if name in _SEARCH_PATHS else None
             variables[name] = os.pathsep.join(filter(None, (self.fill(text), inherited)))
         return variables
+
+    def before_fork(self, overrides: dict[str, str]) -> dict[str, str] | None:
+        """The variables of a process to fork from, or None where only a fresh one is known to behave as it should."""
+        mode = self._mode
+        changing = {
+            name for name, text in overrides.items() if placeholders.names_in(text) & placeholders.CHANGING_NAMES
+        }
+        only_sets_variables = not (mode.imports or changing or any(name.startswith(_LOADERS) for name in overrides))
+        may_fork = only_sets_variables if mode.survives_fork is None else mode.survives_fork
+        if not may_fork or mode.prefix or (mode.pod and mode.pod.injected):
+            return None
+        if any(name.startswith(_LOADERS) for name in changing):
+            return None
+        # The harness's own are read after the fork, which lets its built-in product share native's imports.
+        early = (name for name in overrides if name not in changing and not name.startswith("HARNESS_"))
+        return self.variables({name: overrides[name] for name in early})

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypedDict
 
@@ -23,6 +23,8 @@ from harness.agent import linux
 _GRACE_S = 2.0
 _STOP_TIMEOUT_S = 10
 _CANNOT_START = 127
+
+_command: "subprocess.Popen[bytes]"
 
 
 class ProcessSpec(TypedDict, total=False):
@@ -57,12 +59,18 @@ def _is_running(process: psutil.Process) -> bool:
         return False
 
 
-def _start(words: list[str], env: dict[str, str], spec: ProcessSpec) -> "subprocess.Popen[bytes]":
+def _execute(words: list[str], env: dict[str, str]) -> int:
+    global _command  # Popen would reap a child that it has lost sight of.
+    _command = subprocess.Popen(words, env=env, preexec_fn=lambda: linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL))
+    return _command.pid
+
+
+def _enter(spec: ProcessSpec) -> None:
     for descriptor in [os.open(path, os.O_RDONLY) for path in spec.get("namespaces", ())]:
         linux.setns(descriptor)
+        os.close(descriptor)
     if cores := spec.get("cores"):
         os.sched_setaffinity(0, cores)
-    return subprocess.Popen(words, env=env, preexec_fn=lambda: linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL))
 
 
 def _wait(command: int) -> int:
@@ -81,23 +89,25 @@ def _run_briefly(command: list[str] | None, env: dict[str, str]) -> None:
             subprocess.run(command, env=env, timeout=_STOP_TIMEOUT_S)
 
 
-def main() -> None:
-    lifeline = os.fdopen(int(sys.argv[1]), "rb")
+def keep(lifeline_descriptor: int, start: Callable[[list[str], dict[str, str]], int]) -> int:
+    """`start` gives the command's process id, and this its exit code."""
+    lifeline = os.fdopen(lifeline_descriptor, "rb", closefd=False)
     line = lifeline.readline()
     if not line.endswith(b"\n"):
-        return
+        return 0
     words, env, spec = json.loads(line)
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
     try:
-        command = _start(words, env, spec)
+        _enter(spec)
+        command = start(words, env)
     except OSError as error:
         print(f"cannot start {words[0]}: {error.strerror}", flush=True)
-        os._exit(_CANNOT_START)
+        return _CANNOT_START
     os.close(0)  # The agent sees the command's end of its channel close.
     os.open(os.devnull, os.O_RDONLY)
     # The exit code. Nothing more is written to the lifeline, so its end gives 0.
     endings: queue.SimpleQueue[int] = queue.SimpleQueue()
-    threading.Thread(target=lambda: endings.put(_wait(command.pid)), daemon=True).start()
+    threading.Thread(target=lambda: endings.put(_wait(command)), daemon=True).start()
     threading.Thread(target=lambda: endings.put(len(lifeline.read())), daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: endings.put(0))
     code = endings.get()
@@ -109,8 +119,8 @@ def main() -> None:
             os.wait()
     if spec.get("scratch"):
         shutil.rmtree(spec["scratch"], ignore_errors=True)
-    os._exit(code)
+    return code
 
 
 if __name__ == "__main__":
-    main()
+    os._exit(keep(int(sys.argv[1]), _execute))

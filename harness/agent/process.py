@@ -15,6 +15,7 @@ from typing import TypeVar, Unpack, cast
 import psutil
 
 from harness.agent.disturbances import PauseWatch
+from harness.agent.forked_keeper import ForkedKeeper
 from harness.agent.keeper import ProcessSpec
 from harness.agent.output import FLOOD_BYTES, Output
 from harness.results.records import Fault
@@ -50,22 +51,17 @@ class Process:
         secrets: set[str],
         watched_messages: Sequence[str] = (),
         stdin: int = subprocess.DEVNULL,
+        fork_server: socket.socket | None = None,
         **spec: Unpack[ProcessSpec],
     ) -> None:
         self.role = role
         lifeline, held_end = os.pipe()
         self._lifeline = os.fdopen(held_end, "wb", buffering=0)
-        self._keeper = subprocess.Popen(
-            [*python_module("harness.agent.keeper"), str(lifeline)],
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[lifeline],
-            start_new_session=True,
-        )
+        self._keeper = ForkedKeeper(fork_server, stdin, lifeline) if fork_server else _fresh_keeper(stdin, lifeline)
         os.close(lifeline)
         self._undo, self._env = spec.get("undo"), env
-        self._lifeline.write(json.dumps([list(command), env, spec]).encode() + b"\n")
+        with suppress(BrokenPipeError):  # require_alive() says why.
+            self._lifeline.write(json.dumps([list(command), env, spec]).encode() + b"\n")
         self.output = Output(cast(io.BufferedReader, self._keeper.stdout), secrets, watched_messages, self.release)
         _started.add(self)
 
@@ -87,6 +83,9 @@ class Process:
             return False
         finally:
             self.stop()
+
+    def is_alive(self) -> bool:
+        return self._keeper.poll() is None
 
     def require_alive(self, grace_s: float = 0.0) -> None:
         with suppress(subprocess.TimeoutExpired):
@@ -111,7 +110,7 @@ class Process:
 
     def members(self) -> list[psutil.Process]:
         try:
-            return psutil.Process(self._keeper.pid).children(recursive=True)
+            return psutil.Process(self._keeper.pid).children(recursive=True) if self.is_alive() else []
         except psutil.NoSuchProcess:
             return []
 
@@ -183,6 +182,17 @@ class Responder:
         with suppress(ConnectionError):
             self._stream.close()
         self._socket.close()
+
+
+def _fresh_keeper(stdin: int, lifeline: int) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [*python_module("harness.agent.keeper"), str(lifeline)],
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        pass_fds=[lifeline],
+        start_new_session=True,
+    )
 
 
 def _ending(code: int) -> str:

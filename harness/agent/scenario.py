@@ -11,14 +11,16 @@ import psutil
 
 from harness.agent.cores import Cores
 from harness.agent.environment import Environment
+from harness.agent.forking import ForkServer, ForkServers
 from harness.agent.keeper import ProcessSpec
 from harness.agent.network import messages
 from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import DYING_S, Process
 from harness.agent.telemetry import CardReader
-from harness.plan.model import Network, Plan, Scenario
+from harness.plan.model import NATIVE, Network, Plan, Scenario
 from harness.plan.user_files import UserFiles
 from harness.rpc import requests as rpc
+from harness.rpc.child import module_in
 
 
 class RunContext(NamedTuple):
@@ -30,6 +32,7 @@ class RunContext(NamedTuple):
     token: str
     secrets: set[str]
     files: UserFiles
+    fork_servers: ForkServers
 
 
 class LinkAndServer:
@@ -84,10 +87,27 @@ class LinkAndServer:
         self.secrets |= environment.secrets
         return environment
 
+    def fork_server(
+        self, environment: Environment, overrides: dict[str, str], deadline: float, modules: tuple[str, ...] = ()
+    ) -> ForkServer | None:
+        if (env := environment.before_fork(overrides)) is None:
+            return None
+        # A control shows how far two processes differ, so it has nothing in common with native's.
+        owner = None if self.scenario.layer or self.scenario.name == NATIVE else self.scenario.name
+        return self.run.fork_servers.find(env, self.secrets, deadline, modules, self.scenario.proof.never_prints, owner)
+
     def launch(
-        self, role: str, command: list[str], env: dict[str, str], stdin: int = DEVNULL, **spec: Unpack[ProcessSpec]
+        self,
+        role: str,
+        command: list[str],
+        env: dict[str, str],
+        forks: ForkServer | None,
+        stdin: int = DEVNULL,
+        **spec: Unpack[ProcessSpec],
     ) -> Process:
-        process = Process(role, command, env, self.secrets, self.scenario.proof.never_prints, stdin, **spec)
+        watched = self.scenario.proof.never_prints
+        process = Process(role, command, env, self.secrets, watched, stdin, forks.socket if forks else None, **spec)
+        self._log += _logged(forks.process) if forks else ""
         self._processes.append(process)
         self.cleanup.callback(process.stop)
         return process
@@ -112,17 +132,20 @@ class LinkAndServer:
         mode, began = self.scenario.mode, time.monotonic()
         deadline = began + self.run.plan.timeout_s
         self._servers_environment = environment = self.environment()
+        command = environment.command(mode.server)
+        can_fork = mode.survives_fork and module_in(command)
         self.server = self.launch(
             "server",
-            environment.command(mode.server),
+            command,
             environment.variables(mode.server_env),
+            self.fork_server(environment, mode.server_env, deadline) if can_fork else None,
             namespaces=self.route.server_namespaces if self.route else (),
             cores=self.run.cores.servers,
             scratch=environment.scratch,
             stop=environment.command(mode.stop),
         )
         while not self._is_ready(self.server, environment, deadline):
-            self.server.require_alive(grace_s=0.02)
+            self.server.require_alive(grace_s=0.005)
             if time.monotonic() > deadline:
                 raise self.server.timed_out("become ready")
         return time.monotonic() - began
@@ -139,8 +162,7 @@ class LinkAndServer:
         return check.succeeds_by(deadline)
 
     def _collect_log(self) -> None:
-        for process in self._processes:
-            self._log += "".join(f"{process.role}: {line}\n" for line in process.output.take().splitlines())
+        self._log += "".join(map(_logged, self._processes))
 
     def _stop(self) -> None:
         self.cleanup.close()
@@ -148,3 +170,7 @@ class LinkAndServer:
         self._processes, self.server, self.route, self._servers_environment = [], None, None, None
         if self.link:
             self.link.ask(messages.Rest())
+
+
+def _logged(process: Process) -> str:
+    return "".join(f"{process.role}: {line}\n" for line in process.output.take().splitlines())

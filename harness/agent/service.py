@@ -10,6 +10,7 @@ from typing import TypeVar
 from harness.agent import machine
 from harness.agent.cores import assign_cores
 from harness.agent.environment import Environment
+from harness.agent.forking import ForkServers
 from harness.agent.network import discovery
 from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import Process, Responder
@@ -38,6 +39,7 @@ class Service:
         self._scenarios: dict[str, LinkAndServer] = {}
         self._workers: dict[WorkerId, Worker] = {}
         self._card: CardReader | None = None
+        self._fork_servers = ForkServers()
         self._last_busy = 0.0
 
     def respond_to(self, batch: rpc.Batch) -> list[Response]:
@@ -62,10 +64,10 @@ class Service:
             case rpc.Survey():
                 return machine.survey()
             case rpc.CheckDevice():
-                return _ask_a_native_worker(request)
+                return self._ask_a_native_worker(request)
             case rpc.CheckWorkload(workload):
                 machine.check_workload(workload)
-                return _ask_a_native_worker(request) if isinstance(workload.source, HubModel) else None
+                return self._ask_a_native_worker(request) if isinstance(workload.source, HubModel) else None
             case rpc.CheckNvml():
                 return check_nvml()
             case rpc.CheckNetwork(network):
@@ -85,7 +87,7 @@ class Service:
             case rpc.Prepare(plan, card, token, files):
                 self._card = CardReader.find(card.uuid if card else None)
                 token = token or os.environ.get("HARNESS_VGPU_TOKEN", "")
-                run = RunContext(plan, assign_cores(), self._card, token, secrets_of(plan), files)
+                run = RunContext(plan, assign_cores(), self._card, token, secrets_of(plan), files, self._fork_servers)
                 self._scenarios = {scenario.name: LinkAndServer(scenario, run) for scenario in plan.scenarios}
                 return self._card is not None
             case rpc.ReadIdleCard():
@@ -110,12 +112,15 @@ class Service:
             error.fault.cause = redact(error.fault.cause, shared.secrets)
             raise
 
-
-def _ask_a_native_worker(request: Request[T]) -> T:
-    environment = Environment(None, device="", scratch="", token="")
-    command = python_module("harness.worker")
-    worker = Responder(functools.partial(Process, "worker", command, environment.variables({}), environment.secrets))
-    try:
-        return worker.ask(request, time.monotonic() + _CHECK_TIMEOUT_S)
-    finally:
-        worker.stop()
+    def _ask_a_native_worker(self, request: Request[T]) -> T:
+        environment, deadline = Environment(None, device="", scratch="", token=""), time.monotonic() + _CHECK_TIMEOUT_S
+        env, secrets = environment.variables({}), environment.secrets
+        forks = self._fork_servers.find(env, secrets, deadline)
+        command = python_module("harness.worker")
+        worker = Responder(
+            functools.partial(Process, "worker", command, env, secrets, fork_server=forks.socket if forks else None)
+        )
+        try:
+            return worker.ask(request, deadline)
+        finally:
+            worker.stop()

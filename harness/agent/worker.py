@@ -8,10 +8,14 @@ from statistics import median_low
 from typing import cast
 
 from harness.agent.disturbances import PauseWatch, read_cpu_use
+from harness.agent.environment import Environment
+from harness.agent.forking import ForkServer
 from harness.agent.network import messages
 from harness.agent.process import Responder
 from harness.agent.scenario import LinkAndServer
 from harness.agent.unpacking import unpack
+from harness.plan.catalogue import module_name
+from harness.plan.model import Workload
 from harness.results.records import CausalTest, Startup, Turn
 from harness.rpc import requests as rpc
 from harness.rpc.child import FaultError, fault_with, python_module
@@ -67,15 +71,40 @@ class Worker:
                 return self._child.ask(cast(rpc.Request[object], request), deadline, server)
 
     def _start(self, request: rpc.StartWorker, deadline: float) -> Startup:
-        plan, mode, shared, began = self._run.plan, self._scenario.mode, self._shared, time.monotonic()
-        environment = shared.environment()
+        environment = self._shared.environment()
         workloads = [self._workloads[name] for name in request.workloads]
+        # A command's worker imports little, and must show what the product maps into a new process.
+        forks = None
+        if request.module == "harness.worker":
+            # Backwards, since the suite begins with a library that may start CUDA, and is then imported in vain.
+            modules = tuple(dict.fromkeys(module_name(each) for each in reversed(workloads) if not each.is_users))
+            forks = self._shared.fork_server(environment, self._scenario.mode.env, deadline, modules)
+        try:
+            return self._start_from(forks, request.module, environment, workloads, deadline)
+        except FaultError as error:
+            if not forks or error.fault.status == "timeout" or not self._scenario.mode.survives_fork:
+                raise
+        self._child.stop()
+        startup = self._start_from(None, request.module, self._shared.environment(), workloads, deadline)
+        forks.give_up()
+        return startup
+
+    def _start_from(
+        self,
+        forks: ForkServer | None,
+        module: str,
+        environment: Environment,
+        workloads: list[Workload],
+        deadline: float,
+    ) -> Startup:
+        plan, mode, shared, began = self._run.plan, self._scenario.mode, self._shared, time.monotonic()
         self._child = Responder(
             functools.partial(
                 shared.launch,
                 "worker",
-                [*environment.command(mode.prefix), *python_module(request.module)],
+                [*environment.command(mode.prefix), *python_module(module)],
                 environment.variables(mode.env),
+                forks,
                 namespaces=shared.route.worker_namespaces if shared.route else (),
                 # A server still needs the folder while it stops.
                 scratch=None if shared.server else environment.scratch,
@@ -95,7 +124,8 @@ class Worker:
             timing_core=self._run.cores.timing,
         )
         card = self._child.ask(settings, deadline, shared.server)
-        return Startup(time.monotonic() - began, card=card)
+        # With the imports, so that a forked worker compares with a fresh one.
+        return Startup(time.monotonic() - began + (forks.imports_s if forks else 0), card=card)
 
     def _take_turn(self, request: rpc.TakeTurn, deadline: float) -> Turn:
         link = self._shared.link

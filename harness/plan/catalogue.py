@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from harness.plan.model import DType
+from harness.plan.model import DType, Workload
 
 
 class Entry(NamedTuple):
@@ -67,3 +67,8 @@ SUITE_BY_LOAD = (
     *("BERT_pytorch", "basic_gnn_edgecnn", "basic_gnn_gin", "hf_clip", "hf_Whisper", "basic_gnn_gcn"),
     *("llama", "hf_distil_whisper", "hf_Albert", "hf_Bart", "hf_Bert"),
 )
+
+
+def module_name(workload: Workload) -> str:
+    """Of a shipped or a Hugging Face model."""
+    return f"harness.workloads.{'hub' if workload.source else CATALOGUE[workload.name].module}"

@@ -93,6 +93,8 @@ class Mode(Frozen, frozen=True):
     exclusive: bool = False
     burst: str | None = None
     binds_all: bool = False
+    # Its author's word that a worker may be forked from a process that has loaded its libraries.
+    survives_fork: bool | None = None
     proof: Proof = Proof()
     # A plan keeps it only on Kubernetes.
     pod: Pod | None = None

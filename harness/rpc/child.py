@@ -19,6 +19,11 @@ def python_module(name: str) -> list[str]:
     return [sys.executable, "-P", "-m", name]
 
 
+def module_in(command: list[str]) -> list[str]:
+    """The module and its arguments, if the command is one of `python_module`'s. Otherwise nothing."""
+    return command[3:] if command[3:] and command[:4] == python_module(command[3]) else []
+
+
 class FaultError(Exception):
     def __init__(self, fault: Fault) -> None:
         super().__init__(fault.cause)

@@ -16,7 +16,7 @@ from typing import Any, TypeGuard
 import torch
 
 from harness.errors import HarnessError
-from harness.plan.catalogue import CATALOGUE
+from harness.plan.catalogue import module_name
 from harness.plan.model import HubModel, Size, UserFunction, Workload
 from harness.plan.user_files import digest_of
 from harness.workloads.parts import Setup, Step
@@ -31,8 +31,7 @@ _CLOCK_TICK_S = 0.02
 def module_of(workload: Workload) -> ModuleType:
     if isinstance(workload.source, UserFunction):
         return _import_file(Path(workload.source.file), workload.source.file_digest)
-    module = "hub" if workload.source else CATALOGUE[workload.name].module
-    return importlib.import_module(f"harness.workloads.{module}")
+    return importlib.import_module(module_name(workload))
 
 
 def builder_of(workload: Workload, device: torch.device, size: Size) -> Callable[[], Step]:

@@ -5,8 +5,9 @@ import socket
 
 import torch
 
-from harness.builtin import wire
+from harness.builtin import values, wire
 from harness.builtin.executor import Executor
+from harness.builtin.staging import Staging
 
 _HELLO_TIMEOUT_S = 10
 
@@ -39,7 +40,17 @@ def _run_session(client: wire.Wire[list[wire.Message]], device: torch.device) ->
     if device.type == "cuda":
         torch.zeros(1, device=device)  # Starts the context while the client is still importing.
         torch.cuda.set_device(device.index or 0)
-    executor = Executor(device)
+    staging = Staging(device)
+
+    def receive(layout: wire.Layout) -> torch.Tensor:
+        tensor = values.allocate(layout, staging.get_bytes)
+        client.receive_into(values.memory_of(tensor))
+        return tensor
+
+    executor = Executor(
+        device, receive, lambda tensor, layout: values.allocate(layout, staging.get_bytes).copy_(tensor)
+    )
     while True:
-        if answer := executor.execute(client.receive(), client.receive_into):
-            client.send(*answer)
+        if answer := executor.execute(client.receive()):
+            client.send(answer[0], [values.memory_of(tensor) for tensor in answer[1]])
+            del answer  # Frees its staging memory.

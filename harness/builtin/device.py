@@ -6,20 +6,19 @@ HARNESS_VGPU_DEVICE inside this process.
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
-from torch.utils._pytree import tree_any_only
-from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from harness.builtin.client import Client, decompose, is_answered_locally
-from harness.builtin.methods import add_direct_methods
+from harness.builtin import internals
+from harness.builtin.client import Client
 from harness.builtin.operators import find_operator
+from harness.builtin.routes import Routes, is_answered_locally
 from harness.builtin.session import Session
+from harness.builtin.shortcuts import Shortcuts
 from harness.builtin.tensor import DEVICE_TYPE, RemoteTensor
-from harness.builtin.transport import InProcess, Transport, connect
+from harness.builtin.transport import InProcess, OverTcp, Transport
 from harness.builtin.values import UnsupportedError
 
 
@@ -66,31 +65,30 @@ class _NoAutocast:
 
 def _transport() -> Transport:
     if address := os.environ.get("HARNESS_VGPU_SERVER"):
-        return connect(address, os.environ["HARNESS_VGPU_TOKEN"])
+        return OverTcp(address, os.environ["HARNESS_VGPU_TOKEN"])
     return InProcess(torch.device(os.environ["HARNESS_VGPU_DEVICE"]))
 
 
-def _schemas(dispatch_key: str) -> Iterator[tuple[str, Any]]:
-    for name in torch._C._dispatch_get_registrations_for_dispatch_key(dispatch_key):
-        if name.startswith("aten::"):
-            base, _, overload = name.partition(".")
-            yield name, torch._C._get_schema(base, overload)
-
-
 def _send(overload: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return client.dispatch(overload, (), args, kwargs)
+    return routes.dispatch(overload, (), args, kwargs)
 
 
 def _send_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return client.dispatch(find_operator(name).overload, (), args, kwargs)
+    return routes.dispatch(find_operator(name).overload, (), args, kwargs)
 
 
 def _send_whole_unless_differentiated(name: str, /, *args: Any, **kwargs: Any) -> Any:
     overload = find_operator(name).overload
-    backward = torch.is_grad_enabled() and tree_any_only(torch.Tensor, lambda each: each.requires_grad, (args, kwargs))
-    if backward or forward_ad._current_level >= 0:
-        return decompose(overload, args, kwargs)
-    return client.dispatch(overload, (), args, kwargs)
+    if (torch.is_grad_enabled() and _requires_grad((*args, *kwargs.values()))) or internals.has_forward_gradients():
+        return internals.decompose(overload, args, kwargs)
+    return routes.dispatch(overload, (), args, kwargs)
+
+
+def _requires_grad(arguments: Iterable[Any]) -> bool:
+    for value in arguments:
+        if _requires_grad(value) if type(value) is list else getattr(value, "requires_grad", False):
+            return True
+    return False
 
 
 def _register_kernels() -> list[torch.library.Library]:
@@ -98,9 +96,9 @@ def _register_kernels() -> list[torch.library.Library]:
     fallbacks.fallback(_send, "PrivateUse1")
 
     aten = torch.library.Library("aten", "IMPL")
-    composites = dict(_schemas("CompositeImplicitAutograd"))
+    composites = dict(internals.aten_schemas("CompositeImplicitAutograd"))
     # Factories have no tensor argument to bring them to RemoteTensor.
-    for name, _ in _schemas("BackendSelect"):
+    for name, _ in internals.aten_schemas("BackendSelect"):
         if name not in composites:
             aten.impl(name, functools.partial(_send_named, name), "PrivateUse1")
     # torch.tensor([a, b]) reads a and b with Python's dispatch switched off, which a fallback does not survive.
@@ -117,10 +115,11 @@ def _register_kernels() -> list[torch.library.Library]:
 
 
 client = Client(Session(_transport()))
-RemoteTensor.__torch_dispatch__ = client.dispatch  # type: ignore[assignment]
+routes = Routes(client)
+RemoteTensor.__torch_dispatch__ = routes.dispatch  # type: ignore[assignment]
 RemoteTensor.find_storage = client.find_storage
-add_direct_methods(client)
-_setup_privateuseone_for_python_backend(DEVICE_TYPE, _Backend())
+Shortcuts(client).install()
+internals.add_python_device(DEVICE_TYPE, _Backend())
 # Otherwise Module.to() makes a new parameter for each use of a shared one, and unties them.
 torch.__future__.set_swap_module_params_on_conversion(True)
 # Kernels stay registered only while their library is alive.

@@ -1,46 +1,56 @@
 """The server's side of a session: it holds the tensors and runs the operators."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from harness.builtin import values, wire
+from harness.builtin import internals, values, wire
 from harness.builtin.operators import HOST_RESULTS
 from harness.builtin.templates import HOST, Result, Template
 from harness.worker.switches import apply_settings, read_settings
 
-Answer = tuple[wire.Reply, list[memoryview]]
+Answer = tuple[wire.Reply, list[torch.Tensor]]
 
 
 class Executor:
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
+    def __init__(
+        self,
+        device: torch.device,
+        receive: Callable[[wire.Layout], torch.Tensor],
+        stage: Callable[[torch.Tensor, wire.Layout], torch.Tensor],
+    ) -> None:
+        """`receive` gives the client's next upload, and `stage` makes a tensor ready to be sent to it."""
+        self._device, self._receive, self._stage = device, receive, stage
         self._tensors: dict[int, torch.Tensor] = {}
+        self._definitions: dict[int, wire.Define] = {}
         self._templates: dict[int, Template] = {}
         self._unreported: wire.Failure | None = None
         self.settings = read_settings()
 
-    def execute(self, batch: list[wire.Message], fill: values.Fill) -> Answer | None:
+    def execute(self, batch: list[wire.Message]) -> Answer | None:
         """Runs a batch, of which only the last message may ask for a reply."""
         # Inside the client's process, its autocast for the host must not reach the device.
-        with torch._C._InferenceMode(True), torch._C._DisableAutocast():
+        with internals.inference_mode(True), internals.without_autocast():
             for message in batch:
-                if isinstance(message, int):
+                if type(message) is int:
                     self._tensors.pop(message, None)
-                elif isinstance(message, wire.Replay):
+                elif type(message) is wire.Replay:
                     self._replay(message)
+                elif isinstance(message, wire.Question):
+                    return self._answer(message)
+                elif isinstance(message, wire.Define):
+                    self._definitions[message.signature] = message
                 elif isinstance(message, wire.Put):
-                    self._tensors[message.handle] = values.unpack(message.layout, fill)
+                    self._tensors[message.handle] = self._receive(message.layout)
                 elif isinstance(message, wire.Configure):
                     self.settings = message.settings
                     apply_settings(message.settings)
                 elif isinstance(message, wire.Seed):
                     torch.cuda.manual_seed_all(message.seed)
-                elif isinstance(message, wire.Forget):
-                    self._templates.clear()
                 else:
-                    return self._answer(message)
+                    self._definitions.clear()
+                    self._templates.clear()
         return None
 
     def _answer(self, message: wire.Question) -> Answer:
@@ -50,9 +60,11 @@ class Executor:
         try:
             if isinstance(message, wire.Call):
                 return self._call(message)
+            if isinstance(message, wire.Get):
+                return wire.Reply(), [self._stage(self._operands([message.handle])[0], message.layout)]
             if isinstance(message, wire.FindStorage):
-                storage = self._operands([message.handle])[0].untyped_storage()
-                return wire.Reply(wire.Items([storage._cdata, storage.nbytes()])), []
+                (tensor,) = self._operands([message.handle])
+                return wire.Reply(wire.Items([internals.storage_id(tensor), tensor.untyped_storage().nbytes()])), []
             self._synchronize()
             if message.empty_cache:
                 torch.cuda.empty_cache()
@@ -62,9 +74,11 @@ class Executor:
 
     def _call(self, call: wire.Call) -> Answer:
         if call.signature not in self._templates:
-            self._templates[call.signature] = Template(call, self._device)
+            self._templates[call.signature] = Template(self._definitions[call.signature], self._device)
         template = self._templates[call.signature]
         operands = self._operands(call.operands)
+        if template.operator.gives_a_number:
+            return wire.Reply(values.encode(template.run(operands), lambda number: number)), []
         args, kwargs = template.bind(operands)
         written = [(tensor, values.layout_of(tensor)) for tensor in template.operator.written(args, kwargs)]
         if call.host_rng is not None and self._device == HOST:
@@ -75,7 +89,7 @@ class Executor:
         results = _Results(operands)
         for position, tensor in enumerate(_leaves(result)):
             # A CPU server's tensors are all on a CPU, so there the call says which are the host's.
-            asked = kwargs.get("device") is HOST or HOST_RESULTS.get(call.operator) == position
+            asked = kwargs.get("device") is HOST or HOST_RESULTS.get(template.operator.name) == position
             results.add(tensor, for_host=tensor.is_cpu and (asked or self._device != HOST))
         nodes = iter(results.nodes)
         reply = wire.Reply(
@@ -95,26 +109,24 @@ class Executor:
         )
         if reply.replayable:
             template.prepare_replays(operands, result, results.nodes)
-        if results.returned:
-            self._synchronize()  # A copy to the host may have been non-blocking.
         self._tensors.update(enumerate(results.stored, call.first_handle))
-        return reply, [values.pack(tensor)[1] for tensor in results.returned]
+        return reply, results.returned
 
     def _replay(self, replay: wire.Replay) -> None:
-        template = self._templates[replay.signature]
+        template, tensors = self._templates[replay.signature], self._tensors
         try:
             operands = self._operands(replay.operands)
             result = template.run(operands)
             handle = replay.first_handle
             if template.gives_one_new_tensor and (result.shape, result.stride()) == template.expected[0]:
-                self._tensors[handle] = result
+                tensors[handle] = result
                 return
             for tensor, expected in zip(_leaves(result), template.expected, strict=True):
                 if type(expected) is int and tensor is operands[expected]:
                     continue
                 if (tensor.shape, tensor.stride()) != expected:
                     raise values.UnsupportedError("this operator, whose result's shape depends on its operands' values")
-                self._tensors[handle] = tensor
+                tensors[handle] = tensor
                 handle += 1
         except Exception as error:
             self._discard_written(template, replay)
@@ -123,20 +135,19 @@ class Executor:
             )
 
     def _operands(self, operands: list[wire.Operand]) -> list[Any]:
+        tensors = self._tensors
         try:
-            return [self._tensors[operand] if type(operand) is int else operand for operand in operands]
+            return [tensors[operand] if type(operand) is int else operand for operand in operands]
         except KeyError:
             raise RuntimeError("this tensor has no value: an operator that was to write it failed") from None
 
     def _discard_written(self, template: Template, replay: wire.Replay) -> None:
         """The client believes that a failed in-place call has run, so no view of its target may be read again."""
         known = [self._tensors.get(operand) if isinstance(operand, int) else operand for operand in replay.operands]
-        stale = {tensor.untyped_storage()._cdata for tensor in template.operator.written(*template.bind(known))}
+        stale = {internals.storage_id(tensor) for tensor in template.operator.written(*template.bind(known))}
         if stale:
             self._tensors = {
-                handle: tensor
-                for handle, tensor in self._tensors.items()
-                if tensor.untyped_storage()._cdata not in stale
+                handle: tensor for handle, tensor in self._tensors.items() if internals.storage_id(tensor) not in stale
             }
 
     def _synchronize(self) -> None:
@@ -160,8 +171,8 @@ class _Results:
             self.nodes.append(wire.Same(positions[0]))
             self.ambiguous |= len(positions) > 1
         elif for_host:
-            self.nodes.append(wire.Returned(values.layout_of(torch.empty_like(tensor))))
-            self.returned.append(tensor)
+            self.returned.append(values.packed(tensor))
+            self.nodes.append(wire.Returned(values.dense_layout(self.returned[-1])))
         else:
             self.nodes.append(wire.Stored(values.layout_of(tensor)))
             self.stored.append(tensor)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from harness.builtin import internals
 from harness.builtin.values import UnsupportedError
 from harness.worker.switches import read_matmul_settings, read_settings
 
@@ -35,10 +36,13 @@ HOST_RESULTS = {"aten::_pack_padded_sequence": 1, "aten::_pad_packed_sequence": 
 
 class Operator:
     def __init__(self, overload: Any) -> None:
-        schema = overload._schema
+        schema = internals.schema_of(overload)
         self.overload = overload
         self.name: str = overload.name()
         self.is_view: bool = overload.is_view
+        # Towards a full batch. A view launches nothing.
+        self.weight = 0.25 if self.is_view else 1.0
+        self.gives_a_number = self.name == "aten::_local_scalar_dense"
         self.is_random = torch.Tag.nondeterministic_seeded in overload.tags
         # Where no float can change the result's shape, one signature serves every value.
         self.floats_are_operands = torch.Tag.pointwise in overload.tags or bool(_FILLS.fullmatch(self.name))
@@ -81,7 +85,7 @@ def find_operator(name: str) -> Operator:
         raise UnsupportedError(f"the operator {name}: it runs only ATen's operators on tensors")
     packet, _, overload_name = name.removeprefix("aten::").partition(".")
     overload = getattr(getattr(torch.ops.aten, packet), overload_name or "default")
-    schema = str(overload._schema)
+    schema = str(internals.schema_of(overload))
     if "Tensor" not in schema or _OPAQUE_TYPES.search(schema.partition("(")[2]):
         raise UnsupportedError(f"the operator {name}: it works on more than tensors")
     return Operator(overload)
@@ -89,4 +93,4 @@ def find_operator(name: str) -> Operator:
 
 @functools.cache
 def _registered() -> frozenset[str]:
-    return frozenset(torch._C._dispatch_get_all_op_names())
+    return frozenset(internals.operator_names())

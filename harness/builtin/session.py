@@ -5,10 +5,10 @@ import torch
 from harness.builtin import values, wire
 from harness.builtin.transport import Transport
 
-# The first batch after a wait is short, so that the device starts early; longer ones save system calls, but
-# leave the server more to do once the client waits.
-_FIRST_BATCH = 4
+# After a wait the first kernel is sent at once, so that the device starts early. Batches then double, which saves
+# system calls; longer ones than this would leave the server too much to do once the client waits.
 _FULL_BATCH = 8
+# A larger upload is sent before its call returns, in place of being copied.
 _MAX_HELD_BYTES = 1 << 20
 
 _ERRORS: dict[str, type[Exception]] = {
@@ -30,9 +30,10 @@ class Session:
         self.round_trips = 0
         self._transport = transport
         self._queue: list[wire.Message] = []
-        self._uploads: list[memoryview] = []
-        self._calls_queued = 0
-        self._batch_size = _FIRST_BATCH
+        self._uploads: list[torch.Tensor] = []
+        self._has_borrowed = False
+        self._batch_size = 1
+        self._room: float = 1
         self._next_handle = 0
         self._broken = False
         # Finalisers call this from any thread at any moment, so it takes no lock and sends nothing.
@@ -44,39 +45,41 @@ class Session:
         return first
 
     def upload(self, tensor: torch.Tensor) -> tuple[int, wire.Layout]:
-        layout, data = values.pack(tensor)
-        handle = self.reserve_handles(1)
-        self._uploads.append(data)
+        """`end_uploads` must follow the call that uses it."""
+        is_large = tensor.numel() * tensor.element_size() > _MAX_HELD_BYTES
+        dense = values.packed(tensor, is_snapshot=not is_large)
+        handle, layout = self.reserve_handles(1), values.dense_layout(dense)
+        self._uploads.append(dense)
+        self._has_borrowed |= is_large
         self.enqueue(wire.Put(handle, layout))
-        if len(data) > _MAX_HELD_BYTES:
-            self._flush()
         return handle, layout
 
-    def replay(self, signature: int, operands: list[wire.Operand], new_handles: int) -> int:
+    def end_uploads(self, handles: list[int]) -> None:
+        self._queue += handles
+        if self._has_borrowed:
+            self._flush()
+
+    def replay(self, signature: int, operands: list[wire.Operand], new_handles: int, weight: float) -> int:
         """Gives the first of the result's handles."""
         first = self._next_handle
         self._next_handle = first + new_handles
         self.enqueue(wire.Replay(signature, operands, first))
-        self._calls_queued += 1
-        if self._calls_queued >= self._batch_size:
+        self._room -= weight
+        if self._room <= 0:
+            self._batch_size = min(2 * self._batch_size, _FULL_BATCH)
             self._flush()
-            self._batch_size = _FULL_BATCH
         return first
 
-    def ask(self, message: wire.Question) -> tuple[wire.Reply, list[torch.Tensor]]:
-        """Waits for the reply and the host tensors that come with it."""
+    def ask(self, message: wire.Question, target: torch.Tensor | None = None) -> tuple[wire.Reply, list[torch.Tensor]]:
+        """Waits for the reply and the host tensors that come with it, or for the values of `target`."""
+        self._batch_size = 1
         self._flush(message)
-        self._batch_size = _FIRST_BATCH
         self.round_trips += 1
         self._broken = True
         reply = self._transport.receive()
-        returned: list[torch.Tensor] = []
-
-        def read(node: object) -> None:
-            if isinstance(node, wire.Returned):
-                returned.append(values.unpack(node.layout, self._transport.receive_into))
-
-        values.decode(reply.result, read)
+        returned = [values.allocate(node.layout) for node in values.nodes_in(reply.result, wire.Returned)]
+        for tensor in returned if target is None or reply.failure else [target]:
+            self._transport.receive_into(tensor)
         self._broken = False
         if reply.failure:
             raise _ERRORS.get(reply.failure.kind, RuntimeError)(reply.failure.message)
@@ -89,7 +92,8 @@ class Session:
         self._broken = True
         batch = self._queue[:]
         del self._queue[: len(batch)]
+        batch += last
         uploads, self._uploads = self._uploads, []
-        self._calls_queued = 0
-        self._transport.send([*batch, *last], uploads)
+        self._room, self._has_borrowed = self._batch_size, False
+        self._transport.send(batch, uploads)
         self._broken = False

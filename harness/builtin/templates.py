@@ -1,11 +1,12 @@
 """A call as the server remembers it, with its operands left out."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from harness.builtin import values, wire
+from harness.builtin import internals, values, wire
 from harness.builtin.operators import find_operator
 
 HOST = torch.device("cpu")
@@ -16,7 +17,7 @@ Result = wire.Same | wire.Stored | wire.Returned
 
 
 class Template:
-    def __init__(self, call: wire.Call, device: torch.device) -> None:
+    def __init__(self, call: wire.Define, device: torch.device) -> None:
         def special(node: object) -> object:
             if isinstance(node, wire.Device):
                 return HOST if node.side == "host" else device
@@ -27,12 +28,15 @@ class Template:
         # For each tensor of a replay's result: the operand that it is, or its shape and strides.
         self.expected: list[int | tuple[tuple[int, ...], tuple[int, ...]]] = []
         self.gives_one_new_tensor = False
-        self._function = self.operator.overload._op
+        self._function = internals.function_of(self.operator.overload)
         self._args = [values.decode(value, special) for value in call.args]
         self._kwargs = {name: values.decode(value, special) for name, value in call.kwargs.items()}
         slots = [position for position, value in enumerate(self._args) if value is _SLOT]
         # None where some operands are inside lists or keywords.
-        self._slots = slots if len(slots) == len(call.operands) else None
+        self._slots = slots if len(slots) == _count_slots([self._args, list(self._kwargs.values())]) else None
+        if self._slots == list(range(len(slots))):
+            function, rest = functools.partial(self._function, **self._kwargs), self._args[len(slots) :]
+            self.run = lambda operands: function(*operands, *rest)
 
     def bind(self, operands: list[Any]) -> tuple[list[Any], dict[str, Any]]:
         supply = iter(operands)
@@ -61,7 +65,11 @@ class Template:
 
 def _data_of(tensor: torch.Tensor) -> object:
     """Tensors that agree in this differ only in their shape, strides and offset."""
-    return tensor.untyped_storage()._cdata, tensor.dtype, tensor.is_conj(), tensor.is_neg()
+    return internals.storage_id(tensor), tensor.dtype, tensor.is_conj(), tensor.is_neg()
+
+
+def _count_slots(value: Any) -> int:
+    return sum(map(_count_slots, value)) if type(value) is list else int(value is _SLOT)
 
 
 def _fill(value: Any, supply: Iterator[Any]) -> Any:

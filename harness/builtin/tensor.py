@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import functools
+import weakref
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import msgspec
 import torch
 
-from harness.builtin import values, wire
+from harness.builtin import internals, values, wire
 
 DEVICE_TYPE = "vgpu"
 
-_TENSOR_DATA: Any = vars(torch._C.TensorBase)["data"]
-_make_wrapper: Any = torch.Tensor._make_wrapper_subclass
+_TENSOR_DATA = internals.TENSOR_MEMBERS["data"]
 
 
 class Handle(msgspec.Struct, gc=False):
     """Keeps one tensor alive on the server."""
 
     number: int
-    layout_key: str
+    blueprint: Blueprint
     free: Callable[[int], None]
 
     def __del__(self) -> None:
@@ -29,42 +29,58 @@ class Handle(msgspec.Struct, gc=False):
 
 
 class Blueprint:
-    """A layout, made ready for building many tensors from."""
+    """All that a tensor is but its data. There is one of each, so comparing two is comparing their addresses."""
 
-    def __init__(self, layout: wire.Layout) -> None:
-        self.key = repr(layout)
-        self._layout = layout
+    _made: ClassVar[weakref.WeakValueDictionary[tuple[wire.Layout, bool], Blueprint]] = weakref.WeakValueDictionary()
+
+    @classmethod
+    def of(cls, layout: wire.Layout, is_inference: bool) -> Blueprint:
+        return cls._made.get((layout, is_inference)) or cls._made.setdefault(
+            (layout, is_inference), cls(layout, is_inference)
+        )
+
+    def __init__(self, layout: wire.Layout, is_inference: bool) -> None:
+        self.layout, self.is_inference = layout, is_inference
+        self.shape, self.ndim = torch.Size(layout.shape), len(layout.shape)
+        self.dtype, self.device = values.dtype_of(layout), torch.device(DEVICE_TYPE, 0)
         self._is_lazy = layout.conj or layout.neg
         self._arguments = (
             *(RemoteTensor, layout.shape, layout.stride, layout.offset, None),
-            *(values.dtype_of(layout), torch.strided, torch.device(DEVICE_TYPE, 0)),
+            *(self.dtype, torch.strided, self.device),
         )
 
-    def build(self, handle: Handle) -> RemoteTensor:
-        tensor: RemoteTensor = _make_wrapper(*self._arguments)
-        tensor._handle = handle
+    def build(self, number: int, free: Callable[[int], None]) -> RemoteTensor:
+        if self.is_inference is torch.is_inference_mode_enabled():
+            tensor: RemoteTensor = internals.make_wrapper(*self._arguments)
+        else:
+            with internals.inference_mode(self.is_inference):
+                tensor = internals.make_wrapper(*self._arguments)
+        tensor._handle = Handle(number, self, free)
         if self._is_lazy:
-            torch._C._set_conj(tensor, self._layout.conj)
-            torch._C._set_neg(tensor, self._layout.neg)
+            internals.set_conj(tensor, self.layout.conj)
+            internals.set_neg(tensor, self.layout.neg)
         return tensor
 
-    def reshape(self, tensor: RemoteTensor) -> None:
-        """Follows an operator that changed the layout in place on the server."""
-        with torch._C._InferenceMode(tensor.is_inference()):
-            _TENSOR_DATA.__set__(tensor, self.build(tensor._handle))
-        tensor._handle.layout_key = self.key
 
-
-blueprint_of = functools.lru_cache(maxsize=4096)(Blueprint)
+def change_layout(tensor: RemoteTensor, layout: wire.Layout) -> None:
+    """Follows an operator that changed it in place on the server."""
+    handle = tensor._handle
+    handle.blueprint = Blueprint.of(layout, handle.blueprint.is_inference)
+    with internals.inference_mode(handle.blueprint.is_inference):
+        _TENSOR_DATA.__set__(tensor, handle.blueprint.build(handle.number, lambda _: None))
 
 
 class RemoteTensor(torch.Tensor):
-    """The device gives it its `__torch_dispatch__` and `find_storage`, which are the client's."""
+    """The device gives it its `__torch_function__`, `__torch_dispatch__` and `find_storage`."""
 
     find_storage: ClassVar[Callable[[Handle], list[int]]]
     _handle: Handle
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    # Models ask for these all the time, and torch would answer by way of `__torch_function__`.
+    shape: Any = property(attrgetter("_handle.blueprint.shape"))
+    ndim: Any = property(attrgetter("_handle.blueprint.ndim"))
+    dtype: Any = property(attrgetter("_handle.blueprint.dtype"))
+    device: Any = property(attrgetter("_handle.blueprint.device"))
 
     # These reach for a tensor's memory without going through an operator.
 

@@ -3,13 +3,13 @@
 import ctypes
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from harness.builtin import wire
 
-Fill = Callable[[memoryview], None]
+Node = TypeVar("Node")
 
 _CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
 _CONSTANTS = {name: value for name, value in vars(torch).items() if type(value) in _CONSTANT_TYPES}
@@ -49,6 +49,12 @@ def decode(value: wire.Value, special: Callable[[Any], Any]) -> Any:
     return special(value)
 
 
+def nodes_in(value: wire.Value, kind: type[Node]) -> list[Node]:
+    if isinstance(value, wire.Items):
+        return [node for item in value.items for node in nodes_in(item, kind)]
+    return [value] if isinstance(value, kind) else []
+
+
 def dtype_of(layout: wire.Layout) -> torch.dtype:
     dtype = _CONSTANTS.get(layout.dtype)
     if not isinstance(dtype, torch.dtype):
@@ -68,28 +74,50 @@ def layout_of(tensor: torch.Tensor) -> wire.Layout:
     )
 
 
-def pack(tensor: torch.Tensor) -> tuple[wire.Layout, memoryview]:
-    """A snapshot of a host tensor, so that its owner may change it before it is sent."""
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether its memory holds its values and nothing else, in whatever order."""
+    if tensor.is_conj() or tensor.is_neg():
+        return False
+    return tensor.is_contiguous() or tensor.permute(tensor.dim_order()).is_contiguous()
+
+
+def packed(tensor: torch.Tensor, is_snapshot: bool = False) -> torch.Tensor:
+    """A host tensor as a dense one. A snapshot lets its owner change it before it is sent."""
     _require_plain(tensor)
+    require_within_limit(tensor)
+    return tensor if is_dense(tensor) and not is_snapshot else torch.empty_like(tensor).copy_(tensor.detach())
+
+
+def require_within_limit(tensor: torch.Tensor) -> None:
     if tensor.nbytes > wire.MAX_TENSOR_BYTES:
         raise UnsupportedError(f"copying more than {wire.MAX_TENSOR_BYTES >> 30} GiB in one tensor")
-    dense = torch.empty_like(tensor).copy_(tensor.detach())
-    return layout_of(dense), _memory(dense)
 
 
-def unpack(layout: wire.Layout, fill: Fill) -> torch.Tensor:
-    dtype, count = dtype_of(layout), math.prod(layout.shape)
-    if not 0 <= count * dtype.itemsize <= wire.MAX_TENSOR_BYTES:
+def dense_layout(dense: torch.Tensor) -> wire.Layout:
+    return wire.Layout(_NAMES[dense.dtype], tuple(dense.shape), dense.stride())
+
+
+def host_bytes(count: int) -> torch.Tensor:
+    return torch.empty(count, dtype=torch.uint8, device="cpu")
+
+
+def allocate(layout: wire.Layout, get_bytes: Callable[[int], torch.Tensor] = host_bytes) -> torch.Tensor:
+    """A dense host tensor, yet to be filled."""
+    dtype = dtype_of(layout)
+    count = math.prod(layout.shape) * dtype.itemsize
+    if not 0 <= count <= wire.MAX_TENSOR_BYTES:
         raise wire.WireError(f"a tensor of shape {layout.shape} is over the limit of {wire.MAX_TENSOR_BYTES} bytes")
-    flat = torch.empty(count, dtype=dtype, device="cpu")
-    fill(_memory(flat))
-    # as_strided refuses strides that reach outside the bytes received.
-    return flat.as_strided_(layout.shape, layout.stride)
+    # set_ would grow the storage for strides that reach outside it, which as_strided refuses.
+    return (
+        torch.empty(0, dtype=dtype, device="cpu")
+        .set_(get_bytes(count).untyped_storage())
+        .as_strided_(layout.shape, layout.stride)
+    )
 
 
-def _memory(dense: torch.Tensor) -> memoryview:
+def memory_of(dense: torch.Tensor) -> memoryview:
+    """Valid while the tensor is alive."""
     array: Any = (ctypes.c_ubyte * dense.nbytes).from_address(dense.data_ptr())
-    array.owner = dense
     return memoryview(array).cast("B")
 
 

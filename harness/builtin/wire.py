@@ -105,20 +105,26 @@ class Put(_Message):
     layout: Layout
 
 
-class Call(_Message):
-    """Run an operator and reply, and remember the call as `signature`."""
+class Define(_Message):
+    """Remember a call as `signature`."""
 
     signature: int
     operator: str
     args: list[Value]
     kwargs: dict[str, Value]
+
+
+class Call(_Message):
+    """Run a remembered call, and reply."""
+
+    signature: int
     operands: list[Operand]
     first_handle: int
     host_rng: bytes | None = None
 
 
 class Replay(_Message):
-    """Run a remembered call on other operands, with no reply."""
+    """Run a call again on other operands, with no reply."""
 
     signature: int
     operands: list[Operand]
@@ -149,9 +155,16 @@ class FindStorage(_Message):
     handle: int
 
 
-Question = Call | Sync | FindStorage
+class Get(_Message):
+    """Reply, and send a tensor's values in that layout."""
+
+    handle: int
+    layout: Layout
+
+
+Question = Call | Get | Sync | FindStorage
 # A bare int frees that handle.
-Message = int | Replay | Put | Configure | Seed | Forget | Question
+Message = int | Replay | Define | Put | Configure | Seed | Forget | Question
 
 
 class Failure(msgspec.Struct):
@@ -181,8 +194,8 @@ class Wire(Generic[T]):
         frame = self._encode(content)
         if len(frame) > MAX_FRAME_BYTES:
             raise WireError(f"a frame of {len(frame)} bytes is over the limit of {MAX_FRAME_BYTES}")
-        parts: list[bytes | memoryview] = [_LENGTH.pack(len(frame)), frame, *tensors]
-        if sum(map(len, tensors)) < 1 << 16:
+        parts: list[bytes | memoryview] = [_LENGTH.pack(len(frame)) + frame, *tensors]
+        if tensors and sum(map(len, tensors)) < 1 << 16:
             parts = [b"".join(parts)]
         for part in parts:
             self._connection.sendall(part)

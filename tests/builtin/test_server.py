@@ -74,7 +74,7 @@ def test_an_oversized_frame_is_refused_before_its_bytes(idle_server, connection)
 )
 def test_only_operators_on_tensors_run(idle_server, name, tmp_path):
     with connect_to(idle_server) as server:
-        server.send([wire.Call(0, name, [str(tmp_path / "file"), True, 8], {}, [], 0)], [])
+        server.send([wire.Define(0, name, [str(tmp_path / "file"), True, 8], {}), wire.Call(0, [], 0)], [])
         assert "does not support the operator" in server.receive().failure.message
     assert list(tmp_path.iterdir()) == []
 
@@ -105,12 +105,10 @@ def test_constants_survive_the_wire(value):
 def test_tensors_of_any_layout_survive_the_wire(shape, dtype, random):
     tensor = (torch.randn(shape) * 9).to(dtype).permute(random.sample(range(len(shape)), len(shape))).conj()
     tensor = tensor[..., ::2] if shape and random.random() < 0.5 else tensor
-    layout, data = values.pack(tensor)
-
-    def fill(buffer):
-        buffer[:] = data
-
-    assert torch.equal(values.unpack(layout, fill), tensor)
+    sent = values.packed(tensor, is_snapshot=random.random() < 0.5)
+    received = values.allocate(values.dense_layout(sent))
+    values.memory_of(received)[:] = values.memory_of(sent)
+    assert torch.equal(received, tensor)
 
 
 @given(st.binary(max_size=60))

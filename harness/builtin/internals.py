@@ -1,0 +1,92 @@
+"""Every private name of torch that the built-in product uses. A release that moves one breaks only this file."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+from torch.jit._builtins import _register_builtin
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+_C: Any = torch._C
+
+add_python_device: Callable[[str, object], None] = _setup_privateuseone_for_python_backend
+make_wrapper: Any = torch.Tensor._make_wrapper_subclass
+set_conj, set_neg = _C._set_conj, _C._set_neg
+# The methods and properties that are written in C++.
+TENSOR_MEMBERS: dict[str, Any] = dict(vars(_C.TensorBase))
+version_of: Callable[[torch.Tensor], int] = TENSOR_MEMBERS["_version"].__get__
+
+# Context managers. The first takes True or False.
+inference_mode, without_autocast = _C._InferenceMode, _C._DisableAutocast
+without_subclass_hooks = _C.DisableTorchFunctionSubclass
+
+subclass_hooks_are_on, has_function_mode = _C._is_torch_function_enabled, _C._is_torch_function_mode_enabled
+_dispatch_modes, _is_tracing = _C._len_torch_dispatch_stack, _C._is_tracing
+_is_transforming = _C._are_functorch_transforms_active
+_IMPLICIT, _EXPLICIT = _C.DispatchKey.CompositeImplicitAutograd, _C.DispatchKey.CompositeExplicitAutograd
+
+
+def is_dispatcher_needed() -> bool:
+    """Autograd, a mode, a tracer or a transform has to see each operator."""
+    return bool(
+        torch.is_grad_enabled()
+        or _dispatch_modes()
+        or _is_tracing()
+        or _is_transforming()
+        or forward_ad._current_level >= 0
+    )
+
+
+def has_forward_gradients() -> bool:
+    return bool(forward_ad._current_level >= 0)
+
+
+def operator_names() -> list[str]:
+    return list(_C._dispatch_get_all_op_names())
+
+
+def aten_schemas(dispatch_key: str) -> Iterator[tuple[str, Any]]:
+    """Of the operators that have a kernel for that key, by name."""
+    for name in _C._dispatch_get_registrations_for_dispatch_key(dispatch_key):
+        if name.startswith("aten::"):
+            base, _, overload = name.partition(".")
+            yield name, _C._get_schema(base, overload)
+
+
+def schema_of(overload: Any) -> Any:
+    return overload._schema
+
+
+def function_of(overload: Any) -> Callable[..., Any]:
+    """Without its wrapper in Python."""
+    function: Callable[..., Any] = overload._op
+    return function
+
+
+def is_composite(overload: Any) -> bool:
+    return bool(overload.has_kernel_for_dispatch_key(_IMPLICIT))
+
+
+def decompose(overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Runs a composite operator as the operators that it is made of."""
+    return overload._op_dk(_IMPLICIT, *args, **kwargs)
+
+
+def run_generic_kernel(overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The one that serves every device."""
+    return overload._op_dk(_EXPLICIT, *args, **kwargs)
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+def storage_users(tensor: torch.Tensor) -> int:
+    return int(_C._storage_Use_Count(storage_id(tensor)))
+
+
+def replace_hook_test(test: Callable[[Any], bool]) -> None:
+    """It is what nn's transformer layers ask before they take their fast path, in TorchScript too."""
+    torch.overrides.has_torch_function = test  # type: ignore[assignment]
+    _register_builtin(test, "aten::has_torch_function")

@@ -26,7 +26,10 @@ class Method(ABC):
 
 
 class StepMethod(Method):
-    """Load, take turns, prove, unload."""
+    """Load, settle, take turns, prove, unload."""
+
+    def settle(self, row: RowSampler) -> None:
+        """Untimed steps that come before all the turns."""
 
     @abstractmethod
     def take_turns(self, row: RowSampler) -> None: ...
@@ -34,6 +37,7 @@ class StepMethod(Method):
     def measure(self, row: RowSampler) -> None:
         for worker, loaded in row.ask_all(rpc.Load(worker, row.task.workload.name) for worker in row.samples):
             row.samples[worker].loaded = loaded
+        self.settle(row)
         with row.noting_host_load():
             self.take_turns(row)
         # Before any step that only some scenarios take, so that all give the output of the same one.

@@ -86,7 +86,8 @@ class RowSampler:
 
     @contextmanager
     def noting_host_load(self) -> Iterator[None]:
-        """There are at most two hosts, and native's comes first."""
+        """The samples keep the busiest of these stretches."""
+        # There are at most two hosts, and native's comes first.
         workers = dict.fromkeys(self.alive()[:1] + self.alive()[-1:])
         before = dict(self.ask_all(map(ReadCpuUse, workers)))
         yield
@@ -96,7 +97,9 @@ class RowSampler:
             if (passed_s := now.clock_s - (was := before[worker]).clock_s) > _LEAST_LOAD_WINDOW_S
         ]
         for sample in self.samples.values():
-            sample.host_load = max(loads, key=lambda load: load.others_cores - load.cores, default=None)
+            sample.host_load = max(
+                filter(None, [sample.host_load, *loads]), key=lambda load: load.others_cores - load.cores, default=None
+            )
 
     def alive(self, among: Iterable[WorkerId] | None = None) -> list[WorkerId]:
         workers = self.samples if among is None else among

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from harness.analysis.gate import judge
 from harness.rpc import requests as rpc
+from tests.support.known_costs import late_cost
 from tests.support.simulation import complete
 from tests.support.stepwise import StepwiseAgent, users_run
 
@@ -69,6 +70,27 @@ def test_a_spoiled_round_is_named_and_measured_again(agent, cause):
     assert (cell.loss.pct, cell.added_rtt_ms) == (pytest.approx(29, abs=1), pytest.approx(2))
     assert cause in note.text and "round 2 of" in note.text and "round 4 of" in note.text
     assert judge(summary, {"product": 40}).outcome == "pass"
+
+
+def test_a_short_burst_is_seen_after_a_long_settling():
+    class Burst(StepwiseAgent):
+        """Another program takes a core during native's timed turns of one round."""
+
+        busy_s = 0.0
+
+        def answer(self, request):
+            began = self.now
+            self.is_hit = self.round == 3 and getattr(request, "steps", 0) > 1 and request.scenario == "native"
+            answer = super().answer(request)
+            self.busy_s += self.is_hit * (self.now - began)
+            return replace(answer, busy_s=self.busy_s) if isinstance(answer, rpc.CpuUse) else answer
+
+        def slowdown(self, name):
+            return 1 + self.is_hit
+
+    summary = complete(users_run(), Burst(late_cost))
+    assert summary.cells[1].loss.pct == pytest.approx(100, abs=2)
+    assert any("round 3 of" in caution.text for caution in summary.cautions)
 
 
 def test_the_same_stall_with_no_sign_of_a_pause_is_the_products_own():

@@ -78,7 +78,9 @@ def users_run(seed=0, time_budget_s=None, has_link=False):
     if has_link:
         product = replace(product, link=Link(0.002), layer=replace(product.layer, has_port=True))
     workload = Workload("mine.py:build", None, UserFunction("mine.py", "build", ""))
-    run.header.plan = replace(run.header.plan, workloads=(workload,), scenarios=(native, product))
+    run.header.plan = replace(
+        run.header.plan, workloads=(workload,), scenarios=(native, product), least_half_width=0.01
+    )
     return run
 
 

@@ -25,7 +25,6 @@ _START_RANGE_S = 0.15
 class Interleaved(StepMethod):
     def take_turns(self, row: RowSampler) -> None:
         task, cells = row.task, len(row.alive())
-        self._settle(row)
         began = row.stopwatch.elapsed_s()
         while workers := row.alive():
             step_s = {worker: row.step_s(worker) for worker in workers}
@@ -44,8 +43,8 @@ class Interleaved(StepMethod):
         task.cost.turns += sum(len(sample.turns) for sample in row.samples.values())
         task.cost.turns_s += row.stopwatch.elapsed_s() - began
 
-    def _settle(self, row: RowSampler) -> None:
-        """Untimed: past what a workload or product does only at first, and on to this round's start."""
+    def settle(self, row: RowSampler) -> None:
+        """Past what a workload or product does only at first, and on to this round's start."""
         task, workers = row.task, row.alive()
         if task.workload.repeats_one_step:
             seconds = {worker: task.settling_s(row.scenarios[worker]) for worker in workers}

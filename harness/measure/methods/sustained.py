@@ -23,20 +23,14 @@ class Sustained(StepMethod):
         task.counts = counts = task.counts or _counts(row)
         if counts.timed > 1 and counts.timed * max(map(row.step_s, workers)) > _HOPELESS_S:
             counts = _counts(row)
-        order = balanced_order(workers, task.generator)
-        first = [
-            TakeTurn(
-                worker,
-                counts.timed,
-                warm_up_steps=counts.start + counts.warm_up,
-                # Where all steps are the same work, each settles for just as long as it needs.
-                warm_up_s=task.settling_s(row.scenarios[worker]) * task.workload.repeats_one_step,
-            )
-            for worker in order[: len(workers)]
-        ]
-        row.take(
-            [*first, *(TakeTurn(each, counts.timed, warm_up_steps=counts.warm_up) for each in order[len(workers) :])]
-        )
+        for worker in balanced_order(workers, task.generator):
+            # Where all steps are the same work, each settles for just as long as it needs.
+            settling_s = task.settling_s(row.scenarios[worker]) * task.workload.repeats_one_step
+            if not row.samples[worker].turns and (counts.start or settling_s):
+                row.ask(TakeTurn(worker, warm_up_steps=counts.start, warm_up_s=settling_s))
+            # Over all the settling too, another program's short burst would go unseen.
+            with row.noting_host_load():
+                row.take([TakeTurn(worker, counts.timed, warm_up_steps=counts.warm_up)])
 
 
 def _counts(row: RowSampler) -> StepCounts:

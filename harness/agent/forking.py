@@ -12,7 +12,7 @@ from harness.agent.process import Process
 from harness.rpc.child import python_module
 
 # It imports torch, and nothing that a user's file might want to configure first.
-_FIRST_MODULE = "harness.worker.runner"
+TORCH = "harness.worker.runner"
 
 
 class ForkServer:
@@ -29,7 +29,7 @@ class ForkServer:
         ours, theirs = socket.socketpair()
         self.socket: socket.socket = ours
         with theirs:
-            command = [*python_module("harness.agent.fork_server"), _FIRST_MODULE, *modules]
+            command = [*python_module("harness.agent.fork_server"), *modules]
             self.process = Process(
                 "imports", command, env, secrets, watched, theirs.fileno(), base.socket if base else None
             )
@@ -56,16 +56,16 @@ class ForkServers:
 
     def find(
         self,
+        modules: tuple[str, ...],
         env: dict[str, str],
         secrets: set[str],
         deadline: float,
-        modules: tuple[str, ...] = (),
         watched: Sequence[str] = (),
         owner: str | None = None,
     ) -> ForkServer | None:
         """None if processes have to start afresh. One that has an `owner` is shared with no other."""
-        base = self.find(env, secrets, deadline, (), watched, owner) if modules else None
-        if modules and not base:
+        base = self.find(modules[:1], env, secrets, deadline, watched, owner) if modules[1:] else None
+        if modules[1:] and not base:
             return None
         key = (frozenset(env.items()), modules, tuple(watched), owner)
         with self._starting[key]:

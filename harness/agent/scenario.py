@@ -11,7 +11,7 @@ import psutil
 
 from harness.agent.cores import Cores
 from harness.agent.environment import Environment
-from harness.agent.forking import ForkServer, ForkServers
+from harness.agent.forking import TORCH, ForkServer, ForkServers
 from harness.agent.keeper import ProcessSpec
 from harness.agent.network import messages
 from harness.agent.network.remote_control import LinkControl
@@ -53,7 +53,12 @@ class LinkAndServer:
         match request:
             case rpc.OpenLink(_, forwarder, network):
                 link = self._new_link(network)
-                return link.ask(messages.Build(link.network, self.scenario.link, core, private, forwarder))
+                # It takes many round trips, and a sweep's points differ only in their delay.
+                first_point = next((each for each in self.run.plan.scenarios if each.swept), None)
+                measures_rate = not self.scenario.swept or self.scenario is first_point
+                return link.ask(
+                    messages.Build(link.network, self.scenario.link, core, private, forwarder, measures_rate)
+                )
             case rpc.OpenForwarder(_, addresses):
                 return self._new_link().ask(messages.BuildForwarder(addresses, private, core))
             case rpc.ProbeLink():
@@ -94,7 +99,9 @@ class LinkAndServer:
             return None
         # A control shows how far two processes differ, so it has nothing in common with native's.
         owner = None if self.scenario.layer or self.scenario.name == NATIVE else self.scenario.name
-        return self.run.fork_servers.find(env, self.secrets, deadline, modules, self.scenario.proof.never_prints, owner)
+        return self.run.fork_servers.find(
+            (TORCH, *modules), env, self.secrets, deadline, self.scenario.proof.never_prints, owner
+        )
 
     def launch(
         self,
@@ -125,7 +132,7 @@ class LinkAndServer:
         assert network is not None
         if self.link:
             self.link.close()
-        self.link = LinkControl(network)
+        self.link = LinkControl(network, self.run.fork_servers)
         return self.link
 
     def _start_server(self) -> float:

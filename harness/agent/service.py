@@ -10,7 +10,7 @@ from typing import TypeVar
 from harness.agent import machine
 from harness.agent.cores import assign_cores
 from harness.agent.environment import Environment
-from harness.agent.forking import ForkServers
+from harness.agent.forking import TORCH, ForkServers
 from harness.agent.network import discovery
 from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import Process, Responder
@@ -71,7 +71,7 @@ class Service:
             case rpc.CheckNvml():
                 return check_nvml()
             case rpc.CheckNetwork(network):
-                with closing(LinkControl(network)) as link:
+                with closing(LinkControl(network, self._fork_servers)) as link:
                     return link.ask(request)
             case rpc.CheckInstall(layer, with_libraries):
                 machine.check_install(layer, with_libraries)
@@ -115,7 +115,7 @@ class Service:
     def _ask_a_native_worker(self, request: Request[T]) -> T:
         environment, deadline = Environment(None, device="", scratch="", token=""), time.monotonic() + _CHECK_TIMEOUT_S
         env, secrets = environment.variables({}), environment.secrets
-        forks = self._fork_servers.find(env, secrets, deadline)
+        forks = self._fork_servers.find((TORCH,), env, secrets, deadline)
         command = python_module("harness.worker")
         worker = Responder(
             functools.partial(Process, "worker", command, env, secrets, fork_server=forks.socket if forks else None)

@@ -7,8 +7,10 @@ import torch
 
 from harness.builtin import internals, values, wire
 from harness.builtin.operators import HOST_RESULTS
-from harness.builtin.templates import HOST, Result, Template
+from harness.builtin.templates import HOST, ChangingShapeError, Result, Template
 from harness.worker.switches import apply_settings, read_settings
+
+_NO_VALUE = "this tensor has no value: an operator that was to write it failed"
 
 Answer = tuple[wire.Reply, list[torch.Tensor]]
 
@@ -30,13 +32,21 @@ class Executor:
 
     def execute(self, batch: list[wire.Message]) -> Answer | None:
         """Runs a batch, of which only the last message may ask for a reply."""
+        tensors, templates = self._tensors, self._templates
         # Inside the client's process, its autocast for the host must not reach the device.
         with internals.inference_mode(True), internals.without_autocast():
             for message in batch:
                 if type(message) is int:
-                    self._tensors.pop(message, None)
+                    tensors.pop(message, None)
                 elif type(message) is wire.Replay:
-                    self._replay(message)
+                    template = templates[message.signature]
+                    try:
+                        if quick_replay := template.quick_replay:
+                            tensors[message.first_handle] = quick_replay(tensors, message.operands)
+                        else:
+                            self._replay(template, message)
+                    except Exception as error:
+                        self._note_failure(template, message, error)
                 elif isinstance(message, wire.Question):
                     return self._answer(message)
                 elif isinstance(message, wire.Define):
@@ -61,7 +71,8 @@ class Executor:
             if isinstance(message, wire.Call):
                 return self._call(message)
             if isinstance(message, wire.Get):
-                return wire.Reply(), [self._stage(self._operands([message.handle])[0], message.layout)]
+                (tensor,) = self._operands([message.handle])
+                return wire.Reply(), [self._stage(tensor.resolve_conj().resolve_neg(), message.layout)]
             if isinstance(message, wire.FindStorage):
                 (tensor,) = self._operands([message.handle])
                 return wire.Reply(wire.Items([internals.storage_id(tensor), tensor.untyped_storage().nbytes()])), []
@@ -108,47 +119,43 @@ class Executor:
             and _only_tensors(result)
         )
         if reply.replayable:
-            template.prepare_replays(operands, result, results.nodes)
+            template.expect(results.nodes)
         self._tensors.update(enumerate(results.stored, call.first_handle))
         return reply, results.returned
 
-    def _replay(self, replay: wire.Replay) -> None:
-        template, tensors = self._templates[replay.signature], self._tensors
-        try:
-            operands = self._operands(replay.operands)
-            result = template.run(operands)
-            handle = replay.first_handle
-            if template.gives_one_new_tensor and (result.shape, result.stride()) == template.expected[0]:
-                tensors[handle] = result
-                return
-            for tensor, expected in zip(_leaves(result), template.expected, strict=True):
-                if type(expected) is int and tensor is operands[expected]:
-                    continue
-                if (tensor.shape, tensor.stride()) != expected:
-                    raise values.UnsupportedError("this operator, whose result's shape depends on its operands' values")
-                tensors[handle] = tensor
-                handle += 1
-        except Exception as error:
-            self._discard_written(template, replay)
-            self._unreported = self._unreported or wire.Failure(
-                type(error).__name__, f"{error} (raised by an earlier {template.operator.name} on the server)"
-            )
+    def _replay(self, template: Template, replay: wire.Replay) -> None:
+        operands = self._operands(replay.operands)
+        result, handle = template.run(operands), replay.first_handle
+        for tensor, expected in zip(_leaves(result), template.expected, strict=True):
+            if type(expected) is int and tensor is operands[expected]:
+                continue
+            if (tensor.shape, tensor.stride()) != expected:
+                raise ChangingShapeError
+            self._tensors[handle] = tensor
+            handle += 1
+        if isinstance(result, torch.Tensor) and handle > replay.first_handle:
+            template.speed_up(operands, result)
+
+    def _note_failure(self, template: Template, replay: wire.Replay, error: Exception) -> None:
+        self._discard_written(template, replay)
+        error = RuntimeError(_NO_VALUE) if isinstance(error, KeyError) else error
+        kind = "NotImplementedError" if isinstance(error, NotImplementedError) else type(error).__name__
+        cause = f"{error} (raised by an earlier {template.operator.name} on the server)"
+        self._unreported = self._unreported or wire.Failure(kind, cause)
 
     def _operands(self, operands: list[wire.Operand]) -> list[Any]:
         tensors = self._tensors
         try:
             return [tensors[operand] if type(operand) is int else operand for operand in operands]
         except KeyError:
-            raise RuntimeError("this tensor has no value: an operator that was to write it failed") from None
+            raise RuntimeError(_NO_VALUE) from None
 
     def _discard_written(self, template: Template, replay: wire.Replay) -> None:
         """The client believes that a failed in-place call has run, so no view of its target may be read again."""
         known = [self._tensors.get(operand) if isinstance(operand, int) else operand for operand in replay.operands]
         stale = {internals.storage_id(tensor) for tensor in template.operator.written(*template.bind(known))}
-        if stale:
-            self._tensors = {
-                handle: tensor for handle, tensor in self._tensors.items() if internals.storage_id(tensor) not in stale
-            }
+        for handle in [each for each, tensor in self._tensors.items() if internals.storage_id(tensor) in stale]:
+            del self._tensors[handle]
 
     def _synchronize(self) -> None:
         if self._device.type == "cuda":

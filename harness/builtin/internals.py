@@ -6,12 +6,21 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 from torch.jit._builtins import _register_builtin
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _C: Any = torch._C
 
 add_python_device: Callable[[str, object], None] = _setup_privateuseone_for_python_backend
 make_wrapper: Any = torch.Tensor._make_wrapper_subclass
+
+
+class DispatchMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise its first use imports the compiler, which takes a second.
+
+
 set_conj, set_neg = _C._set_conj, _C._set_neg
 # The methods and properties that are written in C++.
 TENSOR_MEMBERS: dict[str, Any] = dict(vars(_C.TensorBase))
@@ -62,6 +71,12 @@ def function_of(overload: Any) -> Callable[..., Any]:
     """Without its wrapper in Python."""
     function: Callable[..., Any] = overload._op
     return function
+
+
+def bindings_named(name: str) -> list[Callable[..., Any]]:
+    """The functions and methods of that name that are written in C++."""
+    places = (_C._nn, _C._VariableFunctions, _C.TensorBase)
+    return [found for place in places if callable(found := getattr(place, name, None))]
 
 
 def is_composite(overload: Any) -> bool:

@@ -14,6 +14,8 @@ from harness.worker.switches import read_settings
 
 Run = Callable[[list[RemoteTensor], list[Any]], Any]
 
+_requires_grad = internals.TENSOR_MEMBERS["requires_grad"].__get__
+
 
 class Shortcut(NamedTuple):
     # It takes the call's tensors and their handles.
@@ -21,6 +23,8 @@ class Shortcut(NamedTuple):
     # It holds while the first gives the second.
     read_switches: Callable[[], object]
     switches: object
+    # Which of the call's tensors must require a gradient, where that can change what it does.
+    gradients: list[bool] | None
 
 
 class State(NamedTuple):
@@ -38,6 +42,11 @@ class _Step(NamedTuple):
     places: list[int]
     new_handles: int
     weight: float
+
+
+def requires_grad(tensors: list[RemoteTensor]) -> list[bool]:
+    with internals.without_subclass_hooks():
+        return list(map(_requires_grad, tensors))
 
 
 def state_of(tensors: list[RemoteTensor]) -> list[State]:
@@ -86,7 +95,12 @@ def shortcut_from(
     run = _runner(client.session, steps, len(tensors), constants, blueprints, written, type(result))
     readers = {sent.operator.read_switches for sent in calls} or {torch.get_default_dtype}
     read = readers.pop() if len(readers) == 1 else read_settings
-    return Shortcut(run, read, client.configured.get(read))
+    # A view inherits the need for a gradient, and a strided batch is multiplied by a parameter in another way.
+    only_computes = calls and not any(sent.operator.is_view or sent.operator.writes for sent in calls)
+    is_indifferent = (only_computes and tensors and tensors[0].is_contiguous()) or all(
+        state.blueprint.is_inference for state in before
+    )
+    return Shortcut(run, read, client.configured.get(read), None if is_indifferent else requires_grad(tensors))
 
 
 def _steps(calls: list[Sent], places: dict[int, int], tensors: int, constants: int) -> list[_Step] | None:

@@ -13,6 +13,9 @@ from harness.builtin.tensor import RemoteTensor
 
 Route = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
+# Autograd has done all that there is to do. torch.tensor() calls both.
+_CHANGE_NOTHING = ("aten::lift_fresh", "aten::detach_")
+
 
 def is_answered_locally(schema: Any) -> bool:
     """Of a composite operator: whether it only asks about a tensor or picks the copy to make, which needs no server."""
@@ -36,6 +39,8 @@ class Routes:
         if internals.is_composite(overload) and is_answered_locally(internals.schema_of(overload)):
             return functools.partial(internals.decompose, overload)
         operator = find_operator(overload.name())
+        if operator.name in _CHANGE_NOTHING:
+            return lambda args, kwargs: args[0]
         if operator.is_view and internals.is_composite(overload):
             return functools.partial(self._view, operator)
         if operator.name.startswith("aten::_foreach_"):

@@ -5,9 +5,9 @@ import torch
 from harness.builtin import values, wire
 from harness.builtin.transport import Transport
 
-# After a wait the first kernel is sent at once, so that the device starts early. Batches then double, which saves
-# system calls; longer ones than this would leave the server too much to do once the client waits.
-_FULL_BATCH = 8
+# After a wait the first kernel is sent at once, so that the device starts early. Each batch is then one longer than the
+# last: system calls and the server's lag behind the client cost about the same, and their sum is least.
+_FULL_BATCH = 32
 # A larger upload is sent before its call returns, in place of being copied.
 _MAX_HELD_BYTES = 1 << 20
 
@@ -66,7 +66,7 @@ class Session:
         self.enqueue(wire.Replay(signature, operands, first))
         self._room -= weight
         if self._room <= 0:
-            self._batch_size = min(2 * self._batch_size, _FULL_BATCH)
+            self._batch_size = min(self._batch_size + 1, _FULL_BATCH)
             self._flush()
         return first
 

@@ -13,7 +13,7 @@ import torch
 
 from harness.builtin import internals
 from harness.builtin.client import CLOSE, FALSE, FLOAT, TRUE, Client, Sent
-from harness.builtin.recording import Shortcut, shortcut_from, state_of
+from harness.builtin.recording import Shortcut, requires_grad, shortcut_from, state_of
 from harness.builtin.tensor import RemoteTensor
 
 Function = Callable[..., Any]
@@ -29,8 +29,6 @@ _PLAIN_METHODS = (
     *("is_contiguous", "is_floating_point", "is_complex", "is_inference"),
 )
 _PLAIN_PROPERTIES = ("requires_grad", "grad", "layout", "is_cuda", "is_cpu", "is_meta", "is_nested", "is_sparse")
-
-_requires_grad = internals.TENSOR_MEMBERS["requires_grad"].__get__
 
 
 class _UnknownArgumentError(Exception):
@@ -78,10 +76,12 @@ class Shortcuts:
         client = self._client
         with client.lock:
             shortcut = client.learned.get(known := tuple(key))
-            if shortcut and shortcut.read_switches() == shortcut.switches:
-                return shortcut.run(tensors, handles)
+            if shortcut:
+                run, read_switches, switches, gradients = shortcut
+                if read_switches() == switches and (gradients is None or gradients == requires_grad(tensors)):
+                    return run(tensors, handles)
         with internals.without_subclass_hooks():
-            if shortcut is None and _is_pure(function):
+            if shortcut is None and _is_worth_recording(function):
                 return self._learn(known, function, args, kwargs or {}, tensors)
             return function(*args, **kwargs or {})
 
@@ -116,11 +116,7 @@ def _scan(arguments: Iterable[Any], key: list[Any], tensors: list[RemoteTensor],
         kind = type(value)
         if kind is RemoteTensor:
             handle = value._handle
-            blueprint = handle.blueprint
-            key.append(blueprint)
-            if not blueprint.is_inference:
-                with internals.without_subclass_hooks():
-                    key.append(_requires_grad(value))
+            key.append(handle.blueprint)
             tensors.append(value)
             handles.append(handle.number)
         elif kind is int or value is None or kind in _CONSTANTS:
@@ -146,8 +142,11 @@ def _pass_on(function: Function, types: Any, args: tuple[Any, ...], kwargs: dict
         return function(*args, **kwargs)
 
 
-def _is_pure(function: Function) -> bool:
-    return isinstance(function, _WRITTEN_IN_C) or getattr(function, "__module__", None) in _PURE_MODULES
+def _is_worth_recording(function: Function) -> bool:
+    if isinstance(function, _WRITTEN_IN_C):
+        # An optimiser gives these new numbers in every step, and recording their long lists would be in vain.
+        return not function.__name__.startswith("_foreach_")
+    return getattr(function, "__module__", None) in _PURE_MODULES
 
 
 def _unhooked(function: Function) -> Function:

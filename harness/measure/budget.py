@@ -11,9 +11,9 @@ from harness.analysis.stopping import Need
 _FIRST_SHARE_S = 0.2
 _MIN_SHARE_S, _MAX_SHARE_S = 0.06, 1.5
 # In the rounds that are measured past the default budget.
-_OWED_SHARE_S = 0.12
+_OWED_SHARE_S = 0.08
 # What all the turns of a first round may take, however short the budget.
-_FIRST_TURNS_S = 10
+_FIRST_TURNS_S = 3
 # Rounds vary, and the run should end inside its budget.
 _MARGIN = 1.05
 # Whichever row comes first also pays for the libraries that load on first use.
@@ -85,7 +85,7 @@ class Budget:
         return chosen
 
     def _first_share(self, cells: int) -> float:
-        turns_s = max(self.total_s / (2 * MIN_ROUNDS), _FIRST_TURNS_S)
+        turns_s = max(self.total_s / (4 * MIN_ROUNDS), _FIRST_TURNS_S)
         return min(max(turns_s / cells, _MIN_SHARE_S), _FIRST_SHARE_S)
 
     def _shares(self, needs: list[Need], left_s: float, rounds_owed: int) -> list[float]:

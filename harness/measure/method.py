@@ -12,7 +12,8 @@ from harness.rpc import requests as rpc
 
 NATIVE_WORKER = WorkerId(NATIVE)
 
-_WATCH_S = 0.45
+# NVML gives utilisation for periods of up to 0.2 s, and a whole one must lie within this.
+_WATCH_S = 0.41
 _HELD_STEPS, _MIN_HELD_S = 4, 0.03
 
 

@@ -88,7 +88,8 @@ class RowSampler:
     def noting_host_load(self) -> Iterator[None]:
         """The samples keep the busiest of these stretches."""
         # There are at most two hosts, and native's comes first.
-        workers = dict.fromkeys(self.alive()[:1] + self.alive()[-1:])
+        has_two_hosts = self.task.history.run.header.options.server_host
+        workers = dict.fromkeys(self.alive()[:1] + (self.alive()[-1:] if has_two_hosts else []))
         before = dict(self.ask_all(map(ReadCpuUse, workers)))
         yield
         loads = [

@@ -54,7 +54,7 @@ def resolve(options: Options, scenarios: tuple[Scenario, ...], machine: Capabili
         grad_mode=_grad_mode(scenarios),
         ci_width=ci_width,
         least_half_width=0.0 if options.command else min(_LOOP_ACCURACY, ci_width / 2),
-        time_budget_s=parse_seconds(_given(options.time_budget, "5m" if on_gpu else "90s"), "--time-budget", "5m"),
+        time_budget_s=parse_seconds(_given(options.time_budget, "5m" if on_gpu else "40s"), "--time-budget", "5m"),
         timeout_s=parse_seconds(_given(options.timeout, "10m"), "--timeout", "10m"),
         max_loss=None if options.rtt is None else parse_fraction(_given(options.max_loss, "10%"), "--max-loss"),
         network=choose_network(

@@ -77,7 +77,8 @@ class Runner:
                     output = self._checked_step()
                 self._read_marker()
                 durations.append(time.perf_counter() - began)
-                outputs.append(fingerprint(output))
+                if len(durations) < len(_FIRST_STEPS_OBSERVED):
+                    outputs.append(fingerprint(output))
                 if is_observed:
                     read_back.append(observer.end_step(output_tensors(output)))
         # A step ends when a value has been read back: a layer can cut a synchronise short, but not that.
@@ -87,7 +88,7 @@ class Runner:
             load_s=load_s,
             first_step_s=durations[0],
             step_s=min(durations[1:]),
-            outputs=outputs[:-1],
+            outputs=outputs,
             given_device=str(self._marker.device),
             devices=observer.devices,
             dtypes=observer.dtypes,

@@ -68,8 +68,9 @@ def test_operator_samples_match_native(vgpu, native, grad_mode, dtype):
         for info in op_db:
             if dtype not in info.supported_dtypes(native.type) or info.full_name in OUTSIDE_THE_TENSOR | HOST_ARGUMENT:
                 continue
-            # The second pass has the same shapes and other values, so it replays what the first one learned.
-            for seed in (1, 2):
+            # Later passes have the same shapes and other values. The client's shortcut serves the second, and the
+            # server's quick replay the third.
+            for seed in (1, 2, 3):
                 torch.manual_seed(seed)
                 samples = info.sample_inputs_func(info, str(native), dtype, False)
                 for sample in list(itertools.islice(samples, SAMPLES_PER_OPERATOR)):

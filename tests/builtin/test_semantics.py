@@ -1,4 +1,4 @@
-"""Programs must behave on the remote GPU as they do natively. Each runs twice, to learn and then to replay."""
+"""Programs must behave on the remote GPU as they do natively. Each runs several times, to learn and then to replay."""
 
 import copy
 import os
@@ -153,7 +153,54 @@ def uses_methods_that_skip_the_dispatcher(device):
     return [grid, cube.to(torch.int64), cube.to(torch.float16), *shaped, *moved, *sums]
 
 
+def passes_one_tensor_twice_and_then_two(device):
+    first, second = (torch.full((2,), value, device=device) for value in (8.0, 2.0))
+    pairs = [(first, first), (first, second), (second, first), (second, second)]
+    return [function(*pair) for function in (torch.Tensor.__rsub__, torch.div, torch.dot) for pair in pairs]
+
+
+def indexes_in_ways_that_compare_equal(device):
+    grid = torch.arange(9, device=device).view(3, 3)
+    return [
+        grid[index] for index in (1, True, (0, 1), [0, 1], slice(0, 1), (None, 1), (..., 1), (slice(None), None, 1))
+    ]
+
+
+def changes_tensors_without_an_operator(device):
+    flags = []
+    with torch.inference_mode(False), torch.no_grad():
+        for _ in range(3):
+            leaf = torch.ones(2, 2, device=device)
+            flags += [leaf.t().requires_grad, leaf.grad is None, leaf.requires_grad_().t().requires_grad]
+            leaf.grad = leaf * 2
+            flags += [leaf.grad is None, leaf.add_(1)._version, leaf.detach_().requires_grad]
+    return [torch.tensor(flags), leaf, leaf.grad]
+
+
+def takes_the_fast_path_of_a_transformer(device):
+    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval().to(device)
+    return [layer(torch.randn(2, 5, 16).to(device))]
+
+
+def copies_more_than_is_held_back(device):
+    host, copies = torch.empty(600, 600), []
+    for value in range(3):
+        copies.append(host.copy_(torch.arange(600) + value).t().to(device, copy=True))
+    back = torch.empty(600, 600).t()
+    return (
+        *copies,
+        copies[0][::2].to("cpu", torch.float64),
+        back.copy_(copies[1]),
+        torch.empty(2, 600).copy_(copies[2][1]),
+    )
+
+
 PROGRAMS = [
+    passes_one_tensor_twice_and_then_two,
+    indexes_in_ways_that_compare_equal,
+    changes_tensors_without_an_operator,
+    takes_the_fast_path_of_a_transformer,
+    copies_more_than_is_held_back,
     uses_methods_that_skip_the_dispatcher,
     copies_views_deeply,
     gathers_scalars_on_the_host,
@@ -182,7 +229,7 @@ def test_program_gives_the_native_bits(program, vgpu, native, grad_mode):
 
     expected = results(native)
     exact = {} if program is packs_sequences else {"rtol": 0, "atol": 0}
-    for _ in range(2):
+    for _ in range(4):
         torch.testing.assert_close(results(vgpu), expected, **exact)
 
 
@@ -222,6 +269,30 @@ def test_a_learned_step_waits_only_to_read_its_result(client, vgpu, grad_mode):
     before = client.session.round_trips
     model(inputs.to(vgpu) * 0.25).sum().item()
     assert client.session.round_trips == before + 1
+
+
+def test_a_learned_step_does_not_reach_the_dispatcher(client, vgpu, grad_mode, monkeypatch):
+    with torch.inference_mode(False):
+        model = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.Dropout(), nn.Softmax(-1)).eval().to(vgpu)
+    inputs = torch.ones(2, 4, device=vgpu)
+
+    def step():
+        return torch.cat(model(inputs)[:, None, :2].transpose(0, 2).chunk(2), dim=-1) ** 2 + 1
+
+    expected = step()
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "_send", None)
+        result = step()
+    assert result.tolist() == expected.tolist()
+
+
+def test_another_subclass_keeps_its_own_hook(vgpu, grad_mode):
+    class Doubling(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            return args[0] * 2
+
+    assert (torch.ones(1, device=vgpu) + torch.zeros(()).as_subclass(Doubling)).tolist() == [2]
 
 
 @pytest.mark.parametrize("mode", [TorchFunctionMode, TorchDispatchMode])

@@ -93,7 +93,7 @@ def test_a_fault_in_one_scenarios_turn_costs_the_other_none_of_its_own():
 @pytest.mark.parametrize("period", [2, 10, 16, 100])
 def test_a_stall_every_so_many_steps_is_timed_as_often_as_it_comes(period):
     generator, taken, timed = random.Random(period), 0, []
-    for _ in range(3000):
+    for _ in range(30_000):
         steps, warm_up = short_turn([0.001, 0.001], generator)
         taken += warm_up + steps
         timed += range(taken - steps, taken)

@@ -79,14 +79,11 @@ def test_a_short_burst_is_seen_after_a_long_settling():
         busy_s = 0.0
 
         def answer(self, request):
-            began = self.now
-            self.is_hit = self.round == 3 and getattr(request, "steps", 0) > 1 and request.scenario == "native"
             answer = super().answer(request)
-            self.busy_s += self.is_hit * (self.now - began)
+            if isinstance(request, rpc.TakeTurn) and self.round == 3 and request.scenario == "native":
+                self.busy_s += sum(answer.step_ns) / 1e9
+                answer.step_ns[:] = [2 * each for each in answer.step_ns]
             return replace(answer, busy_s=self.busy_s) if isinstance(answer, rpc.CpuUse) else answer
-
-        def slowdown(self, name):
-            return 1 + self.is_hit
 
     summary = complete(users_run(), Burst(late_cost))
     assert summary.cells[1].loss.pct == pytest.approx(100, abs=2)

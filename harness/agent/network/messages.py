@@ -34,6 +34,7 @@ class Build(Request[LinkFacts]):
     private: bool = False
     # The relay leads on to a server on another host.
     forwarder: Forwarder | None = None
+    measures_rate: bool = True
 
 
 class BuildForwarder(Request[Forwarder]):

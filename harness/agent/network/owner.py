@@ -21,6 +21,8 @@ _CALIBRATION_PASSES = 4
 _CLOSE_ENOUGH_S = 15e-6
 # Calibration trims the shaper's own lateness. More than this is a busy machine, which must show as off-target.
 _MAX_TRIM_S = 0.0005
+# Beside a longer delay that lateness is under 1%.
+_MAX_CALIBRATED_S = 0.01
 
 
 def build_path(network: Network, link: Link | None, core: int | None = None, private: bool = False) -> NetworkPath:
@@ -53,7 +55,8 @@ class LinkOwner:
                 return None
             case messages.Build(network, link):
                 self._open(request)
-                rates = [each.bits_per_s(median(each.rtts())) for each in (self._prober, self._far_echo) if each]
+                probers = filter(None, (self._prober, self._far_echo) if request.measures_rate else ())
+                rates = [each.bits_per_s(median(each.rtts())) for each in probers]
                 self._path.rest()
                 slowest = min(filter(None, rates), default=None)
                 return LinkFacts(network.shaper if link else None, slowest)
@@ -102,7 +105,7 @@ class LinkOwner:
             self._path.shape(replace(self._setting, rtt_s=self._setting.rtt_s + extra_rtt_s))
 
     def _calibrate(self) -> None:
-        if self._link is None or self._setting is None or self._link.rtt_s == 0:
+        if self._link is None or self._setting is None or not 0 < self._link.rtt_s < _MAX_CALIBRATED_S:
             return
         target_s, delay_s = self._link.rtt_s, self._setting.rtt_s
         for _ in range(_CALIBRATION_PASSES):
@@ -120,7 +123,7 @@ class LinkOwner:
             self._path.shape(Link(bits_per_s=setting.bits_per_s))
             undelayed = self._prober.rtts()
             self._path.shape(setting)
-            delayed = self._prober.rtts()
+            delayed = self._prober.rtts(has_jitter=bool(setting.jitter_s or setting.packet_loss))
         return RttProbe(
             rtt_s=median(delayed) + self._onward_rtt_s,
             undelayed_rtt_s=median(undelayed) + self._onward_rtt_s,

@@ -10,7 +10,9 @@ from harness.agent.network.paths import NetworkPath
 from harness.errors import HarnessError
 
 _SIZE = struct.Struct("!Q")
-_MIN_PINGS, _MAX_PINGS, _PING_S = 7, 201, 0.12
+_MIN_PINGS, _MAX_PINGS, _PING_S = 3, 101, 0.04
+# The median of a jittered RTT needs more.
+_JITTERED_PINGS, _JITTERED_S = 7, 0.12
 _MAX_TRANSFER_BYTES, _TRANSFER_S = 256 << 20, 0.12
 _CHUNK_BYTES = 1 << 20
 _HANDSHAKES, _HANDSHAKE_TIMEOUT_S = 15, 10
@@ -29,11 +31,11 @@ class Prober:
         self._socket = socket.create_connection(echo)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def rtts(self) -> list[float]:
-        self._exchange(0)
-        deadline = time.monotonic() + _PING_S
+    def rtts(self, has_jitter: bool = False) -> list[float]:
+        least, seconds = (_JITTERED_PINGS, _JITTERED_S) if has_jitter else (_MIN_PINGS, _PING_S)
+        deadline = time.monotonic() + seconds
         samples: list[float] = []
-        while len(samples) < _MIN_PINGS or (len(samples) < _MAX_PINGS and time.monotonic() < deadline):
+        while len(samples) < least or (len(samples) < _MAX_PINGS and time.monotonic() < deadline):
             samples.append(self._exchange(0))
         return samples
 
@@ -61,7 +63,7 @@ class HandshakeProber:
     def __init__(self, address: tuple[str, int]) -> None:
         self._address = (socket.gethostbyname(address[0]), address[1])
 
-    def rtts(self) -> list[float]:
+    def rtts(self, has_jitter: bool = False) -> list[float]:
         return [self._handshake() for _ in range(_HANDSHAKES)]
 
     def bits_per_s(self, rtt_s: float) -> float | None:

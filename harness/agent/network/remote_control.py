@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from harness.agent.forking import ForkServers
 from harness.agent.network.messages import Hold
 from harness.agent.process import Process, Responder
 from harness.plan.model import Network
@@ -17,15 +18,20 @@ from harness.rpc.requests import Request
 T = TypeVar("T")
 
 _TIMEOUT_S = 180
+_IMPORTS = ("harness.agent.network.netem",)
 
 
 class LinkControl:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, fork_servers: ForkServers | None = None) -> None:
         self.network = network
         command = python_module("harness.agent.network.owner")
+        env, secrets = dict(os.environ), secrets_in(os.environ)
+        forks = fork_servers and fork_servers.find(_IMPORTS, env, secrets, time.monotonic() + _TIMEOUT_S)
         undo = [*python_module("harness.agent.network.interface"), network.interface] if network.interface else []
         self._owner = Responder(
-            functools.partial(Process, "link", command, dict(os.environ), secrets_in(os.environ), undo=undo)
+            functools.partial(
+                Process, "link", command, env, secrets, fork_server=forks.socket if forks else None, undo=undo
+            )
         )
         self.process = self._owner.process
 

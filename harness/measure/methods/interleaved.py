@@ -10,14 +10,13 @@ from harness.measure.sampler import RowSampler
 from harness.rpc.requests import TakeTurn
 
 # A shared host changes speed within a tenth of a second, so many short turns cancel more noise than a few long ones.
-_STEPS = 3
-_MIN_TURN_S, _MAX_TURN_S = 0.008, 0.02
-# Another worker has just had the core and the device. This brings the caches back, unless a step is so long that they
-# make no difference.
-_WARM_UP_S = 0.008
+_TURN_S = 0.004
+# Another worker has just had the core and the device. A step, and this long, brings the caches back, unless the step is
+# so long that they make no difference.
+_WARM_UP_S = 0.004
 _LONG_STEP_S = 0.1
 # All take as many steps. The quickest gets this part of those times, as long as the slowest is done in the other.
-_QUICKEST_PART, _SLOWEST_S = 1 / 3, 0.25
+_QUICKEST_PART, _SLOWEST_S = 1 / 2, 0.25
 # Rounds start anywhere in this much of a workload whose steps may differ.
 _START_RANGE_S = 0.15
 
@@ -64,8 +63,11 @@ def short_turn(step_s: Collection[float], generator: random.Random) -> tuple[int
         return min(math.ceil(max(seconds / typical, _QUICKEST_PART * seconds / quickest)), most)
 
     # One more at random, or a stall that comes every so many steps could keep its place in every turn.
-    warm_up = steps_for(_WARM_UP_S) + generator.randint(0, 1) if quickest < _LONG_STEP_S else 0
-    return steps_for(min(max(_STEPS * quickest, _MIN_TURN_S), _MAX_TURN_S)), warm_up
+    return (
+        (steps_for(_TURN_S) + (generator.random() < 1 / 3), steps_for(_WARM_UP_S))
+        if quickest < _LONG_STEP_S
+        else (1, 0)
+    )
 
 
 METHOD = Interleaved()

@@ -20,6 +20,9 @@ from harness.results.records import CausalTest, Startup, Turn
 from harness.rpc import requests as rpc
 from harness.rpc.child import FaultError, fault_with, python_module
 
+# torch imports this when it first meets a tensor of such a device, and it takes a third of a second.
+_FOR_OWN_DEVICES = ("torch.distributed.tensor",)
+
 
 class Worker:
     _child: Responder
@@ -78,6 +81,7 @@ class Worker:
         if request.module == "harness.worker":
             # Backwards, since the suite begins with a library that may start CUDA, and is then imported in vain.
             modules = tuple(dict.fromkeys(module_name(each) for each in reversed(workloads) if not each.is_users))
+            modules += _FOR_OWN_DEVICES if self._scenario.mode.imports and not modules else ()
             forks = self._shared.fork_server(environment, self._scenario.mode.env, deadline, modules)
         try:
             return self._start_from(forks, request.module, environment, workloads, deadline)

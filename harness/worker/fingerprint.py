@@ -1,4 +1,4 @@
-"""Reduces a step's outputs to a few numbers, on the device, so that checking them copies almost nothing."""
+"""Reduces a step's outputs to a few numbers, so that checking them copies almost nothing."""
 
 import dataclasses
 import functools
@@ -26,6 +26,8 @@ from harness.results.records import Fingerprint, Outputs
 _BUCKETS = 17
 _SIGNS = 4099
 _MAX_CHUNK = _BUCKETS * _SIGNS * 256
+# One copy of so few numbers is quicker than the dozens of calls that would reduce them on a remote device.
+_MAX_COPIED = 1 << 17
 _MASK_VALUE = -1e9
 _PLAIN = str | bytes | bytearray | Enum | Decimal | Fraction | PurePath | date | timedelta | UUID
 
@@ -79,6 +81,7 @@ def _of_plain(text: str) -> Fingerprint:
 def _fingerprint(tensor: torch.Tensor) -> Fingerprint:
     real = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
     flat = real.to_dense().reshape(-1) if real.is_sparse else real.reshape(-1)
+    flat = flat.cpu() if len(flat) <= _MAX_COPIED else flat
     signs = _signs().to(flat.device)
     chunks = [_reduce(chunk, signs).cpu() for chunk in flat.split(_MAX_CHUNK)]
     # Chunks are weighed apart, or swapping two of them would go unseen.

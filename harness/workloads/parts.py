@@ -32,13 +32,13 @@ class Setup:
     # Random numbers come from the host: a GPU's depend on how many multiprocessors a product leaves it.
 
     def normal(self, *shape: int) -> torch.Tensor:
-        return _tile(self._pool, shape).to(self.dtype)
+        return _tile(self._pool, shape).to(self.device, self.dtype)
 
     def integers(self, high: int, *shape: int) -> torch.Tensor:
         return torch.randint(high, shape).to(self.device)
 
     def model(self, construct: Callable[[], nn.Module]) -> Any:
-        """With seeded random weights, made on the device from one small upload; drawing them all takes seconds."""
+        """With seeded random weights, all cut from one small pool; drawing them all takes seconds."""
         with nn.modules.module.register_module_parameter_registration_hook(_without_data):  # type: ignore[arg-type]
             model = construct()
         made: dict[nn.Parameter, nn.Parameter] = {}
@@ -54,13 +54,14 @@ class Setup:
     def _weight(self, name: str, shape: torch.Size) -> torch.Tensor:
         noise = _tile(self._pool, shape)
         if len(shape) > 1:
-            return noise.mul(math.prod(shape[1:]) ** -0.5).to(self.dtype)
+            return noise.mul(math.prod(shape[1:]) ** -0.5).to(self.device, self.dtype)
         is_gain = name == "weight"
-        return noise.mul(0.02).add(1.0 if is_gain else 0.0).to(self.dtype)
+        return noise.mul(0.02).add(1.0 if is_gain else 0.0).to(self.device, self.dtype)
 
     @functools.cached_property
     def _pool(self) -> torch.Tensor:
-        return torch.randn(_POOL_SIZE).to(self.device)
+        # Small weights are sooner uploaded than made with calls that a remote GPU has to wait for.
+        return torch.randn(_POOL_SIZE).to(self.pick(self.device, torch.device("cpu")))
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ _TURN_S = 0.004
 # so long that they make no difference.
 _WARM_UP_S = 0.004
 _LONG_STEP_S = 0.1
-# All take as many steps. The quickest gets this part of those times, as long as the slowest is done in the other.
-_QUICKEST_PART, _SLOWEST_S = 1 / 2, 0.25
+# All take as many steps. The quickest gets this part of those times, unless the slowest would take that multiple.
+_QUICKEST_PART, _SLOWEST_TIMES = 1 / 2, 40
 # Rounds start anywhere in this much of a workload whose steps may differ.
 _START_RANGE_S = 0.15
 
@@ -57,10 +57,10 @@ def short_turn(step_s: Collection[float], generator: random.Random) -> tuple[int
     """Its timed steps, and those of its warm-up. Ended by the clock, a quick scenario would fit more steps into the
     host's quick moments than a slow one can, and would run other steps than it does.
     """
-    quickest, typical, most = min(step_s), fmean(step_s), math.ceil(_SLOWEST_S / max(step_s))
+    quickest, typical, slowest = min(step_s), fmean(step_s), max(step_s)
 
     def steps_for(seconds: float) -> int:
-        return min(math.ceil(max(seconds / typical, _QUICKEST_PART * seconds / quickest)), most)
+        return math.ceil(seconds * min(max(1 / typical, _QUICKEST_PART / quickest), _SLOWEST_TIMES / slowest))
 
     # One more at random, or a stall that comes every so many steps could keep its place in every turn.
     return (

@@ -54,6 +54,7 @@ def _fork_module(words: list[str], env: dict[str, str], private: tuple[int, ...]
         os.environ.clear()
         os.environ.update(env)
         module, *sys.argv[1:] = module_in(words)
+        linux.set_name(f"harness-{module.rpartition('.')[2]}")  # All forks have one command line.
         runpy.run_module(module, run_name="__main__", alter_sys=True)
         code = 0
     except SystemExit as ending:
@@ -67,6 +68,7 @@ def _become_keeper(stdin: int, output: int, lifeline: int, status: int) -> NoRet
     """It writes its process id to `status`, and at the end the exit code."""
     try:
         os.setsid()
+        linux.set_name("harness-keeper")
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for source, target in ((stdin, 0), (output, 1), (output, 2)):
             os.dup2(source, target)

@@ -31,7 +31,14 @@ class ForkServer:
         with theirs:
             command = [*python_module("harness.agent.fork_server"), *modules]
             self.process = Process(
-                "imports", command, env, secrets, watched, theirs.fileno(), base.socket if base else None
+                "imports",
+                command,
+                env,
+                secrets,
+                watched,
+                theirs.fileno(),
+                base.socket if base else None,
+                forks_keepers=True,
             )
         has_answered = select.select([ours], [], [], max(deadline - time.monotonic(), 0))[0]
         self._is_ready = bool(has_answered) and ours.recv(1) == READY

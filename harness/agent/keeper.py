@@ -34,13 +34,15 @@ class ProcessSpec(TypedDict, total=False):
     # Commands to run before its processes are signalled, and after they have gone.
     stop: list[str]
     undo: list[str]
+    # Its descendants in other sessions are keepers, which have their own clean-up to finish.
+    forks_keepers: bool
 
 
-def end_descendants() -> None:
+def end_descendants(only: Callable[[psutil.Process], bool] = lambda _: True) -> None:
     """The caller is a subreaper, so processes that detach themselves are still its descendants."""
     deadline = time.monotonic() + _GRACE_S
     asked: set[psutil.Process] = set()
-    while alive := [process for process in psutil.Process().children(recursive=True) if _is_running(process)]:
+    while alive := list(filter(only, _descendants())):
         for process in alive:
             with suppress(psutil.NoSuchProcess):
                 if time.monotonic() > deadline:
@@ -49,6 +51,23 @@ def end_descendants() -> None:
                     process.terminate()
                     process.resume()
         asked.update(alive)
+        time.sleep(0.005)
+
+
+def _descendants() -> list[psutil.Process]:
+    return [process for process in psutil.Process().children(recursive=True) if _is_running(process)]
+
+
+def _is_in_own_session(process: psutil.Process) -> bool:
+    with suppress(ProcessLookupError):
+        return os.getsid(process.pid) == os.getsid(0)
+    return False
+
+
+def _let_keepers_finish() -> None:
+    end_descendants(_is_in_own_session)
+    deadline = time.monotonic() + _GRACE_S + 2 * _STOP_TIMEOUT_S
+    while _descendants() and time.monotonic() < deadline:
         time.sleep(0.005)
 
 
@@ -112,6 +131,8 @@ def keep(lifeline_descriptor: int, start: Callable[[list[str], dict[str, str]], 
     signal.signal(signal.SIGTERM, lambda *_: endings.put(0))
     code = endings.get()
     _run_briefly(spec.get("stop"), env)
+    if spec.get("forks_keepers"):
+        _let_keepers_finish()
     end_descendants()
     _run_briefly(spec.get("undo"), env)
     with suppress(ChildProcessError):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
 PR_SET_PDEATHSIG = 1
+PR_SET_NAME = 15
 PR_SET_TIMERSLACK = 29
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -25,6 +26,11 @@ def setns(descriptor: int) -> None:
 
 def prctl(option: int, value: int) -> None:
     _check(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+
+def set_name(name: str) -> None:
+    """As top shows it. The kernel keeps 15 bytes."""
+    _check(_libc.prctl(PR_SET_NAME, name.encode()))
 
 
 def run_in_child(function: Callable[[], None]) -> None:

@@ -14,7 +14,7 @@ from harness.agent.network import messages
 from harness.agent.process import Responder
 from harness.agent.scenario import LinkAndServer
 from harness.agent.unpacking import unpack
-from harness.plan.catalogue import module_name
+from harness.plan.catalogue import imported_ahead
 from harness.plan.model import Workload
 from harness.results.records import CausalTest, Startup, Turn
 from harness.rpc import requests as rpc
@@ -74,13 +74,12 @@ class Worker:
                 return self._child.ask(cast(rpc.Request[object], request), deadline, server)
 
     def _start(self, request: rpc.StartWorker, deadline: float) -> Startup:
-        environment = self._shared.environment()
+        environment, device = self._shared.environment(), self._run.plan.device
         workloads = [self._workloads[name] for name in request.workloads]
         # A command's worker imports little, and must show what the product maps into a new process.
         forks = None
         if request.module == "harness.worker":
-            # Backwards, since the suite begins with a library that may start CUDA, and is then imported in vain.
-            modules = tuple(dict.fromkeys(module_name(each) for each in reversed(workloads) if not each.is_users))
+            modules = tuple(dict.fromkeys(imported_ahead(each, device) for each in workloads if not each.is_users))
             modules += _FOR_OWN_DEVICES if self._scenario.mode.imports and not modules else ()
             forks = self._shared.fork_server(environment, self._scenario.mode.env, deadline, modules)
         try:

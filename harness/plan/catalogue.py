@@ -72,3 +72,9 @@ SUITE_BY_LOAD = (
 def module_name(workload: Workload) -> str:
     """Of a shipped or a Hugging Face model."""
     return f"harness.workloads.{'hub' if workload.source else CATALOGUE[workload.name].module}"
+
+
+def imported_ahead(workload: Workload, device: str) -> str:
+    """Before a fork. The graph library can start CUDA as it is imported, so a GPU run takes only its slowest need."""
+    name = module_name(workload)
+    return "torch._dynamo" if name.endswith(".graphs") and device != "cpu" else name

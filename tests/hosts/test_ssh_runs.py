@@ -63,9 +63,7 @@ def test_a_run_survives_a_connection_that_falls_silent(lab, harness):
     flags = ("--client-host", "ssh://gpu", "--scenarios", "local", "--models", models)
     controller = harness.start("compare", *flags, "--device", "cpu", "--run-dir", "run", *ONE_ROUND)
     wait_until(lambda: (lab.home("gpu") / "holding").exists() or controller.poll() is not None)
-    assert any("harness.builtin.server" in process.cmdline() for process in harness.processes()), (
-        controller.communicate()
-    )
+    assert any(process.name() == "harness-server" for process in harness.processes())
 
     with lab.silenced("gpu"):
         _, complaint = controller.communicate(timeout=30)

@@ -9,11 +9,12 @@ import pytest
 
 from harness.analysis.gate import judge
 from harness.plan.catalogue import GROUPS
+from harness.plan.model import Mode
 from harness.report.notes import budget_advice
 from harness.results.records import Fault
 from harness.rpc import requests as rpc
 from tests.support import known_costs as costs
-from tests.support.simulation import NoRecorder, complete
+from tests.support.simulation import NoRecorder, complete, empty_run
 from tests.support.stepwise import StepwiseAgent, suite_run, users_run
 
 
@@ -161,6 +162,15 @@ def test_a_heavy_and_a_light_model_speak_for_the_suite_unless_they_find_a_limite
 
     assert checked(steady) == ["BERT_pytorch", "hf_Bert"]
     assert sorted(checked(costs.limited)) == sorted(GROUPS["suite"])
+
+
+def test_native_is_not_timed_in_a_quick_spell_that_the_product_has_settled_past():
+    def quicker_at_first(has_layer, age_s):
+        while True:
+            yield 0.0015 if age_s() < 1.5 else 0.002
+
+    run = empty_run(models=["hf_Bert"], time_budget_s=None, mode=Mode(exclusive=True), is_steady=False)
+    assert complete(run, StepwiseAgent(quicker_at_first)).cells[1].loss.pct == pytest.approx(0, abs=1)
 
 
 def test_a_budget_with_no_room_for_the_check_says_so_and_what_would_do():

@@ -63,7 +63,7 @@ def plan_of(machine=None, **options):
 
 def test_defaults_follow_the_machine():
     cpu, gpu = plan_of(), plan_of(Machine(gpu=True, shapers=["relay"]))
-    assert (cpu.device, cpu.size, cpu.time_budget_s, cpu.network.shaper) == ("cpu", "small", 90, "netem")
+    assert (cpu.device, cpu.size, cpu.time_budget_s, cpu.network.shaper) == ("cpu", "small", 40, "netem")
     assert (gpu.device, gpu.size, gpu.time_budget_s, gpu.network.shaper) == ("cuda:0", "full", 300, "relay")
     assert [scenario.link and scenario.link.rtt_s for scenario in cpu.scenarios] == [None, 0.0006, 0.002]
     assert {workload.dtype for workload in cpu.workloads} == {"fp32"}

@@ -7,6 +7,8 @@ from harness.measure.sampler import RowSampler, StepCounts
 from harness.rpc.requests import TakeTurn
 
 _TURN_S, _WARM_UP_S = 0.5, 0.25
+# A shared host can be quicker for a while after a core wakes. If one scenario settles past that, so must all.
+_QUICK_SPELL_S = 2.5
 # All take as many steps. The quickest is timed for this long, as long as the slowest is done in the other.
 _QUICKEST_S, _SLOWEST_S = 0.15, 5.0
 # A scenario that turns out so slow cuts this round short. It is then measured again, with counts that suit it.
@@ -23,9 +25,10 @@ class Sustained(StepMethod):
         task.counts = counts = task.counts or _counts(row)
         if counts.timed > 1 and counts.timed * max(map(row.step_s, workers)) > _HOPELESS_S:
             counts = _counts(row)
+        shared_s = min(max(map(task.settling_s, task.history.plan.scenarios)), _QUICK_SPELL_S)
         for worker in balanced_order(workers, task.generator):
-            # Where all steps are the same work, each settles for just as long as it needs.
-            settling_s = task.settling_s(row.scenarios[worker]) * task.workload.repeats_one_step
+            # Where all steps are the same work, settling goes by the clock.
+            settling_s = max(task.settling_s(row.scenarios[worker]), shared_s) * task.workload.repeats_one_step
             if not row.samples[worker].turns and (counts.start or settling_s):
                 row.ask(TakeTurn(worker, warm_up_steps=counts.start, warm_up_s=settling_s))
             # Over all the settling too, another program's short burst would go unseen.

@@ -116,7 +116,7 @@ def _register_kernels() -> list[torch.library.Library]:
 
 client = Client(Session(_transport()))
 routes = Routes(client)
-RemoteTensor.__torch_dispatch__ = routes.dispatch  # type: ignore[assignment]
+RemoteTensor.__torch_dispatch__ = routes.dispatch
 RemoteTensor.find_storage = client.find_storage
 Shortcuts(client).install()
 internals.add_python_device(DEVICE_TYPE, _Backend())

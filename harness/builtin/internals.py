@@ -105,3 +105,12 @@ def replace_hook_test(test: Callable[[Any], bool]) -> None:
     """It is what nn's transformer layers ask before they take their fast path, in TorchScript too."""
     torch.overrides.has_torch_function = test  # type: ignore[assignment]
     _register_builtin(test, "aten::has_torch_function")
+
+
+def hidden_from_compiler(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As torch.compiler.disable, which would import the compiler and wrap every call."""
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    vars(function)["_torchdynamo_disable"] = True
+    return function

@@ -28,6 +28,7 @@ class Routes:
         self._client = client
         self._routes: dict[int, Route] = {}
 
+    @internals.hidden_from_compiler
     def dispatch(self, overload: Any, types: Any = (), args: Any = (), kwargs: Any = None) -> Any:
         # By id, because an overload's own hash is a call into Python. Overloads are never freed.
         route = self._routes.get(id(overload))

@@ -56,6 +56,7 @@ class Shortcuts:
             lambda tensors: has_hooks([None if type(each) is RemoteTensor else each for each in tensors])
         )
 
+    @internals.hidden_from_compiler
     def call(self, function: Function, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         """`types` is None for a method that has come here directly."""
         if internals.is_dispatcher_needed():
@@ -105,6 +106,7 @@ class Shortcuts:
     def _method(self, function: Function) -> Function:
         call, has_mode, hooks_are_on = self.call, internals.has_function_mode, internals.subclass_hooks_are_on
 
+        @internals.hidden_from_compiler
         def method(*args: Any, **kwargs: Any) -> Any:
             return function(*args, **kwargs) if has_mode() or not hooks_are_on() else call(function, None, args, kwargs)
 
@@ -152,6 +154,7 @@ def _is_worth_recording(function: Function) -> bool:
 def _unhooked(function: Function) -> Function:
     without_hooks = internals.without_subclass_hooks
 
+    @internals.hidden_from_compiler
     def unhooked(*args: Any, **kwargs: Any) -> Any:
         with without_hooks():
             return function(*args, **kwargs)

@@ -134,6 +134,7 @@ def main(flags):
             truth, margin = statistics.fmean(logs), stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
             gap, joint = math.log1p(cell.loss.pct / 100) - truth, math.hypot(margin, cell.loss.half_width)
             agrees = "within 5%" if abs(math.expm1(gap)) <= AGREEMENT else "jointly" if abs(gap) <= joint else "NO"
+            agrees = "cannot tell" if agrees == "jointly" and math.isinf(joint) else agrees
             print(
                 f"| {cell.scenario} | {cell.workload} | {cell.method} "
                 f"| {cell.loss.pct:.1f}% ±{cell.loss.half_width:.1%} "

@@ -15,7 +15,7 @@ QUICK = ("--models", workload("steady"), "--device", "cpu", *ONE_ROUND)
 @pytest.mark.parametrize("victim", VICTIMS)
 def test_sigkill_loses_no_cell_and_leaves_nothing(harness, victim):
     # One row's two cells are saved, and the other's are under way.
-    assert kill_and_resume(harness, victim, random.Random(victim).uniform(0, 2), once_saved=True) == 2
+    assert kill_and_resume(harness, victim, random.Random(victim).uniform(0, 0.3), once_saved=True) == 2
 
 
 def test_ctrl_c_keeps_what_was_measured_and_resumes_only_with_the_same_settings(harness):

@@ -135,7 +135,7 @@ def test_a_link_that_misses_its_delay_is_off_target(harness):
     harness.write(
         "sitecustomize.py",
         "import sys\n"
-        "if 'harness.agent.network.owner' in sys.orig_argv:\n"
+        "if any(word.startswith('harness.agent.network') for word in sys.orig_argv):\n"
         "    from harness.agent.network.delay_line import Shared\n"
         "    Shared.shape = lambda self, link: setattr(self, 'one_way_s', link.rtt_s)\n",
     )

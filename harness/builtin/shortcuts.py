@@ -1,6 +1,6 @@
 """Catches calls above torch's dispatcher, which takes longer than all the rest of a call.
 
-A function's first call with given layouts and constants goes through the dispatcher, and the operators that it sends
+A function's first calls with given layouts and constants go through the dispatcher, and the operators that it sends
 are recorded. Later calls send those same operators at once. What cannot be repeated so takes the dispatcher every time.
 """
 
@@ -19,6 +19,8 @@ from harness.builtin.tensor import RemoteTensor
 Function = Callable[..., Any]
 
 _MAX_SHORTCUTS = 50_000
+# Recording waits for a second call, or shapes that never come again would pay for it every time.
+_SEEN_ONCE = ()
 _CONSTANTS = {str, torch.Size, torch.dtype, torch.device, torch.memory_format, torch.layout, EllipsisType}
 # Nothing but their operators has an effect. Another library's function may do anything.
 _WRITTEN_IN_C = (BuiltinFunctionType, MethodDescriptorType, MethodWrapperType, WrapperDescriptorType)
@@ -81,8 +83,12 @@ class Shortcuts:
                 run, read_switches, switches, gradients = shortcut
                 if read_switches() == switches and (gradients is None or gradients == requires_grad(tensors)):
                     return run(tensors, handles)
+            elif shortcut is None:
+                if len(client.learned) >= _MAX_SHORTCUTS:
+                    client.learned.clear()
+                client.learned[known] = _SEEN_ONCE
         with internals.without_subclass_hooks():
-            if shortcut is None and _is_worth_recording(function):
+            if shortcut is _SEEN_ONCE and _is_worth_recording(function):
                 return self._learn(known, function, args, kwargs or {}, tensors)
             return function(*args, **kwargs or {})
 
@@ -96,8 +102,6 @@ class Shortcuts:
             result = function(*args, **kwargs)
         finally:
             client.recordings.pop(thread, None)
-        if len(learned) >= _MAX_SHORTCUTS:
-            learned.clear()
         if learned is client.learned:
             shortcut: Shortcut | None = shortcut_from(client, function.__name__, recording, tensors, before, result)
             learned[key] = shortcut or False

@@ -68,8 +68,8 @@ def test_operator_samples_match_native(vgpu, native, grad_mode, dtype):
         for info in op_db:
             if dtype not in info.supported_dtypes(native.type) or info.full_name in OUTSIDE_THE_TENSOR | HOST_ARGUMENT:
                 continue
-            # Later passes have the same shapes and other values. The client's shortcut serves the second, and the
-            # server's quick replay the third.
+            # Later passes have the same shapes and other values. The second is recorded and replayed, and the
+            # third takes the client's shortcut and the server's quick replay.
             for seed in (1, 2, 3):
                 torch.manual_seed(seed)
                 samples = info.sample_inputs_func(info, str(native), dtype, False)

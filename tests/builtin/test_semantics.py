@@ -279,7 +279,7 @@ def test_a_learned_step_does_not_reach_the_dispatcher(client, vgpu, grad_mode, m
     def step():
         return torch.cat(model(inputs)[:, None, :2].transpose(0, 2).chunk(2), dim=-1) ** 2 + 1
 
-    expected = step()
+    expected, _ = step(), step()
     with monkeypatch.context() as patch:
         patch.setattr(client, "_send", None)
         result = step()
@@ -313,6 +313,7 @@ def test_a_mode_sees_the_methods_that_otherwise_skip_the_dispatcher(mode, vgpu):
     assert seen == ["view", "mul"]
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this release of torch has no tracer")
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
 def test_the_tracer_sees_them_too(vgpu):
     with torch.inference_mode():

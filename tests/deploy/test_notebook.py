@@ -27,7 +27,8 @@ def test_run_all_gives_the_table_and_the_plots(notebook, harness):
     env = harness.env | {"PYTHONPATH": str(REPOSITORY), "IPYTHONDIR": str(harness.scratch)}
     NotebookClient(notebook).execute(cwd=harness.folder, env=env)
 
-    shown = {cell.id: [output.get("data", {}) for output in cell.get("outputs", ())] for cell in notebook.cells}
+    # A busy machine rightly adds a printed warning.
+    shown = {cell.id: [each.data for each in cell.get("outputs", ()) if "data" in each] for cell in notebook.cells}
     [table], [frame] = shown["table"], shown["data"]
     assert "| probe-sync" in table["text/markdown"] and "Loss(Cross AZ)" in table["text/markdown"]
     assert len(shown["plots"]) >= 2 and all("probe-sync" in plot["image/svg+xml"] for plot in shown["plots"])

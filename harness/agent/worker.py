@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import median_low
 from typing import cast
 
+from msgspec.structs import replace
+
 from harness.agent.disturbances import PauseWatch, read_cpu_use
 from harness.agent.environment import Environment
 from harness.agent.forking import ForkServer
@@ -58,6 +60,10 @@ class Worker:
                 return self._start(request, deadline)
             case rpc.Load(_, name) if self._workloads[name].trains and not self._scenario.mode.trains:
                 raise FaultError(fault_with("its product file says that it cannot train", "unsupported"))
+            case rpc.Load(undelayed=True):
+                assert self._shared.link
+                with self._shared.link.changed(messages.Undelay()):
+                    return replace(self._child.ask(request, deadline, server), undelayed=True)
             case rpc.TakeTurn():
                 return self._take_turn(request, deadline + request.seconds + request.warm_up_s)
             case rpc.ReadCpuUse():
@@ -153,7 +159,8 @@ class Worker:
     def _held_step(self, request: rpc.TestCause) -> float:
         """A link's RTT is raised. A local server has no link to slow, so it is frozen instead."""
         server, link, one_step = self._shared.server, self._shared.link, rpc.TakeTurn(request.worker)
-        hold = server.frozen() if server and not self._scenario.link else link and link.held(request.held_s)
+        raised = messages.Hold(request.held_s)
+        hold = server.frozen() if server and not self._scenario.link else link and link.changed(raised)
         assert hold
         # Only for one RTT, or a step of many round trips would take minutes.
         with hold:

@@ -18,7 +18,7 @@ from harness.analysis.proofs import WITH_FIGURES, Verdict, judge_row
 from harness.analysis.spoiling import added_rtt_s
 from harness.analysis.sweep import sweep_fits
 from harness.plan.model import NATIVE, Scenario, Workload
-from harness.results.records import Run
+from harness.results.records import CellSample, Loaded, Run
 from harness.results.store import log_name
 
 _PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
@@ -124,7 +124,8 @@ def _cell(history: History, workload: Workload, column: Column, verdict: Verdict
 def _times(history: History, cell: Cell, steps: int) -> Times:
     scenario = cell.scenario
     samples = list(history.samples(cell.workload, scenario).values())
-    startups, loads = history.startups(scenario), [sample.loaded for sample in samples if sample.loaded]
+    startups = history.startups(scenario)
+    loads = _true_loads(samples) or _true_loads(history.everything(cell.workload, scenario))
     counted = [turn for sample in samples for turn in sample.turns if turn.sent_bytes is not None]
     counted_steps = sum(len(turn.step_ns) + turn.untimed_steps for turn in counted)
     return Times(
@@ -140,6 +141,10 @@ def _times(history: History, cell: Cell, steps: int) -> Times:
         sent_bytes_per_step=sum(turn.sent_bytes or 0 for turn in counted) / counted_steps if counted else None,
         received_bytes_per_step=sum(turn.received_bytes or 0 for turn in counted) / counted_steps if counted else None,
     )
+
+
+def _true_loads(samples: list[CellSample]) -> list[Loaded]:
+    return [sample.loaded for sample in samples if sample.loaded and not sample.loaded.undelayed]
 
 
 def _column(history: History, scenario: Scenario) -> Column:

@@ -20,6 +20,9 @@ _MARGIN = 1.05
 _STARTUP_MARGIN = 1.4
 # Kept in hand while intervals are still owed, since the round that is cut would be the one that gives them.
 _SPARE = 1.08
+# For one cell's telemetry. NVML gives utilisation for periods of up to 0.2 s, and a whole one must lie within this.
+WATCH_S = 0.41
+_TELEMETRY_SHARE = 0.1
 
 
 @dataclass
@@ -58,6 +61,9 @@ class Budget:
 
     def has_room_for_checks(self, count: int, elapsed_s: float) -> bool:
         return not self.is_binding or elapsed_s + count * CHECK_COST_S <= CHECKS_SHARE * self.total_s
+
+    def has_room_for_telemetry(self, cells: int) -> bool:
+        return not self.is_binding or cells * WATCH_S <= _TELEMETRY_SHARE * self.total_s
 
     def owed_s(self, needs: list[Need]) -> float:
         """About how long it is until every cell has an interval."""

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from statistics import median
 from typing import Any
 
+from harness.measure.budget import WATCH_S
 from harness.measure.sampler import RowSampler
 from harness.plan.model import NATIVE
 from harness.results.records import Fault, WorkerId
@@ -12,8 +13,6 @@ from harness.rpc import requests as rpc
 
 NATIVE_WORKER = WorkerId(NATIVE)
 
-# NVML gives utilisation for periods of up to 0.2 s, and a whole one must lie within this.
-_WATCH_S = 0.41
 _HELD_STEPS, _MIN_HELD_S = 4, 0.03
 
 
@@ -36,7 +35,8 @@ class StepMethod(Method):
     def take_turns(self, row: RowSampler) -> None: ...
 
     def measure(self, row: RowSampler) -> None:
-        for worker, loaded in row.ask_all(rpc.Load(worker, row.task.workload.name) for worker in row.samples):
+        loads = [rpc.Load(worker, row.task.workload.name, _may_load_undelayed(row, worker)) for worker in row.samples]
+        for worker, loaded in row.ask_all(loads):
             row.samples[worker].loaded = loaded
         self.settle(row)
         with row.noting_host_load():
@@ -70,13 +70,21 @@ def gather_evidence(row: RowSampler) -> None:
         row.samples[worker].evidence = evidence
 
 
+def _may_load_undelayed(row: RowSampler, worker: WorkerId) -> bool:
+    """A load is hundreds of round trips, and one measurement of its time is enough."""
+    link = row.scenarios[worker].link
+    # TCP's window after losses depends on the delay that it has met.
+    return bool(link and link.rtt_s and not link.packet_loss and row.timed_earlier(worker))
+
+
 def _watch_card(row: RowSampler) -> None:
     header = row.task.history.run.header
     # With a server host, the steps and the card are on two machines, which begin less exactly together.
     margin_s = 0.25 if header.options.server_host else 0.015
-    for worker in (each for each in row.alive() if header.machine.card and not row.scenarios[each].swept):
-        steps = rpc.TakeTurn(worker, seconds=_WATCH_S + 2 * margin_s, is_check=True)
-        requests: list[Any] = [steps, rpc.WatchCard(worker.scenario, margin_s, _WATCH_S)]
+    workers = row.alive(None if row.task.watches_all else [NATIVE_WORKER])
+    for worker in (each for each in workers if header.machine.card and not row.scenarios[each].swept):
+        steps = rpc.TakeTurn(worker, seconds=WATCH_S + 2 * margin_s, is_check=True)
+        requests: list[Any] = [steps, rpc.WatchCard(worker.scenario, margin_s, WATCH_S)]
         turn, watched = row.pool.ask_all(requests)
         if isinstance(turn, Fault):
             row.drop(worker, turn)

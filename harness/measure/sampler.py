@@ -44,6 +44,8 @@ class RowTask:
     share_s: float = 0.0
     # A new row gets the proofs and readings that are made once a run.
     is_new: bool = False
+    # Otherwise only native's telemetry is read.
+    watches_all: bool = True
     # From 0 to 1: how far into its steps this round starts.
     phase: float = 0.0
     cost: RowCost = field(default_factory=RowCost)
@@ -82,7 +84,12 @@ class RowSampler:
         """As far as it is known. The load's own figure comes from cold steps, taken while others were loading too."""
         sample = self.samples[worker]
         assert sample.loaded
-        return fmean(sample.step_ns) / 1e9 if sample.turns else sample.loaded.step_s
+        timed = sample if sample.turns else self.timed_earlier(worker) if sample.loaded.undelayed else None
+        return fmean(timed.step_ns) / 1e9 if timed else sample.loaded.step_s
+
+    def timed_earlier(self, worker: WorkerId) -> CellSample | None:
+        samples = self.task.history.everything(self.task.workload.name, worker.scenario)
+        return next((sample for sample in reversed(samples) if sample.turns), None)
 
     @contextmanager
     def noting_host_load(self) -> Iterator[None]:

@@ -48,6 +48,8 @@ class Schedule:
         # Until this process has timed a round, the saved ones say what a round costs.
         typical_round_s = run.rounds[-1].elapsed_s / len(run.rounds) if run.rounds else 0.0
         self._budget = Budget(self._plan.time_budget_s, run.header.options.time_budget is not None, typical_round_s)
+        watched_cells = len(self._plan.workloads) * sum(not each.swept for each in self._plan.scenarios)
+        self._watches_all = self._budget.has_room_for_telemetry(watched_cells)
 
     def complete(self) -> None:
         while True:
@@ -114,7 +116,7 @@ class Schedule:
         groups |= {scenario.name: [] for scenario in self._plan.scenarios}
         for (workload, scenarios, *_), share_s in rows:
             choice, is_new = history.choices[workload.name], not history.has_whole_row(workload.name)
-            task = RowTask(workload, history, self._generator, share_s, is_new, phase)
+            task = RowTask(workload, history, self._generator, share_s, is_new, self._watches_all, phase)
             self._budget.rows[workload.name] = task.cost
             for key in groups:
                 if own := [each for each in scenarios if (each.name if choice.is_alone(each) else None) == key]:

@@ -112,6 +112,8 @@ class Loaded(Record):
     compiled: bool = False
     # The parts of the workload's identity that only its worker can see.
     identity: dict[str, str] = {}
+    # The link's delay was off, so the three times above are not the scenario's.
+    undelayed: bool = False
 
 
 class Figure(Record):

@@ -210,6 +210,8 @@ class StartWorker(ToWorker[records.Startup]):
 
 class Load(ToWorker[records.Loaded]):
     workload: str
+    # The link adds no delay until the first steps are over.
+    undelayed: bool = False
 
 
 class TakeTurn(ToWorker[records.Turn]):

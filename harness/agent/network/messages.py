@@ -59,8 +59,16 @@ class Hold(Request[None]):
     extra_rtt_s: float
 
 
+class Undelay(Request[None]):
+    pass
+
+
+class Restore(Request[None]):
+    """Ends a Hold or an Undelay."""
+
+
 class CountBytes(Request[Traffic | None]):
     pass
 
 
-LinkRequest = CheckNetwork | Build | BuildForwarder | Probe | NewRoute | Rest | Hold | CountBytes
+LinkRequest = CheckNetwork | Build | BuildForwarder | Probe | NewRoute | Rest | Hold | Undelay | Restore | CountBytes

@@ -82,6 +82,13 @@ class LinkOwner:
             case messages.Hold(extra_rtt_s):
                 self._shape(extra_rtt_s)
                 return None
+            case messages.Undelay():
+                assert self._setting
+                self._path.shape(_without_delay(self._setting))
+                return None
+            case messages.Restore():
+                self._shape()
+                return None
             case messages.CountBytes():
                 return self._path.traffic()
 
@@ -120,7 +127,7 @@ class LinkOwner:
         if setting is None:
             delayed = undelayed = self._prober.rtts()
         else:
-            self._path.shape(Link(bits_per_s=setting.bits_per_s))
+            self._path.shape(_without_delay(setting))
             undelayed = self._prober.rtts()
             self._path.shape(setting)
             delayed = self._prober.rtts(has_jitter=bool(setting.jitter_s or setting.packet_loss))
@@ -130,6 +137,10 @@ class LinkOwner:
             samples=len(delayed),
             dropped_packets=self._path.dropped_packets(),
         )
+
+
+def _without_delay(link: Link) -> Link:
+    return Link(bits_per_s=link.bits_per_s)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from harness.agent.forking import ForkServers
-from harness.agent.network.messages import Hold
+from harness.agent.network.messages import Hold, Restore, Undelay
 from harness.agent.process import Process, Responder
 from harness.plan.model import Network
 from harness.plan.redaction import secrets_in
@@ -39,12 +39,12 @@ class LinkControl:
         return self._owner.ask(request, time.monotonic() + _TIMEOUT_S)
 
     @contextmanager
-    def held(self, extra_rtt_s: float) -> Iterator[None]:
-        self.ask(Hold(extra_rtt_s))
+    def changed(self, change: Hold | Undelay) -> Iterator[None]:
+        self.ask(change)
         try:
             yield
         finally:
-            self.ask(Hold(0.0))
+            self.ask(Restore())
 
     def close(self) -> None:
         self._owner.stop()

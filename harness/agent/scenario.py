@@ -17,7 +17,7 @@ from harness.agent.network import messages
 from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import DYING_S, Process
 from harness.agent.telemetry import CardReader
-from harness.plan.model import NATIVE, Network, Plan, Scenario
+from harness.plan.model import NATIVE, Link, Network, Plan, Scenario
 from harness.plan.user_files import UserFiles
 from harness.rpc import requests as rpc
 from harness.rpc.child import module_in
@@ -47,6 +47,7 @@ class LinkAndServer:
         self._servers_environment: Environment | None = None
         self._processes: list[Process] = []
         self._log = ""
+        self._link_in_use = scenario.link
 
     def handle(self, request: rpc.ScenarioRequest) -> object:
         core, private = self.run.cores.delay_line, self.scenario.mode.binds_all
@@ -63,6 +64,7 @@ class LinkAndServer:
                 return self._new_link().ask(messages.BuildForwarder(addresses, private, core))
             case rpc.ProbeLink():
                 assert self.link
+                self.use_link(request.link)
                 return self.link.ask(messages.Probe(request.calibrates))
             case rpc.StartServer():
                 return self._start_server() if self.scenario.mode.server else None
@@ -80,6 +82,12 @@ class LinkAndServer:
             case rpc.Stop():
                 self._stop()
                 return None
+
+    def use_link(self, other: Link | None) -> None:
+        """None stands for the scenario's own."""
+        if self.link and (wanted := other or self.scenario.link) and wanted != self._link_in_use:
+            self.link.ask(messages.Use(wanted))
+            self._link_in_use = wanted
 
     def environment(self) -> Environment:
         """The server's, or with no server one that has a scratch folder of its own."""
@@ -132,10 +140,11 @@ class LinkAndServer:
         assert network is not None
         if self.link:
             self.link.close()
-        self.link = LinkControl(network, self.run.fork_servers)
+        self.link, self._link_in_use = LinkControl(network, self.run.fork_servers), self.scenario.link
         return self.link
 
     def _start_server(self) -> float:
+        self.use_link(None)
         mode, began = self.scenario.mode, time.monotonic()
         deadline = began + self.run.plan.timeout_s
         self._servers_environment = environment = self.environment()

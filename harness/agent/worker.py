@@ -3,6 +3,7 @@
 import functools
 import os
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median_low
 from typing import cast
@@ -17,7 +18,7 @@ from harness.agent.process import Responder
 from harness.agent.scenario import LinkAndServer
 from harness.agent.unpacking import unpack
 from harness.plan.catalogue import imported_ahead
-from harness.plan.model import Workload
+from harness.plan.model import Link, Workload
 from harness.results.records import CausalTest, Startup, Turn
 from harness.rpc import requests as rpc
 from harness.rpc.child import FaultError, fault_with, python_module
@@ -40,17 +41,19 @@ class Worker:
         names = (name for proof in self._proofs for name in (*proof.libraries, *proof.absent_libraries))
         # In the plan, ~ stands for this host's home.
         self._libraries = {name: os.path.expanduser(name) for name in names}  # noqa: PTH111
-        # --timeout counts only the time spent on this worker's own cell, and not its waits for the others.
-        self._allowance_s = self._run.plan.timeout_s
+        # --timeout counts only the time spent on one cell, and not its waits for the others. A cell has one link.
+        self._spent_s: dict[Link | None, float] = defaultdict(float)
         self._pauses = PauseWatch(shared.members)
 
     def handle(self, request: rpc.WorkerRequest) -> object:
+        link = request.link if isinstance(request, rpc.TakeTurn) else None
+        self._shared.use_link(link)
         began, timeout_s = time.monotonic(), self._run.plan.timeout_s
         if isinstance(request, rpc.StartWorker | rpc.Load):
-            self._allowance_s = timeout_s
+            self._spent_s.clear()
         is_free = isinstance(request, rpc.StartWorker | rpc.TestCause) or getattr(request, "is_check", False)
-        answer = self._handle(request, began + (timeout_s if is_free else self._allowance_s))
-        self._allowance_s -= 0 if is_free else time.monotonic() - began
+        answer = self._handle(request, began + timeout_s - (0 if is_free else self._spent_s[link]))
+        self._spent_s[link] += 0 if is_free else time.monotonic() - began
         return answer
 
     def _handle(self, request: rpc.WorkerRequest, deadline: float) -> object:

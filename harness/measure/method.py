@@ -2,13 +2,13 @@
 
 import random
 from abc import ABC, abstractmethod
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from harness.measure.budget import WATCH_S
 from harness.measure.sampler import RowSampler
 from harness.plan.model import NATIVE
-from harness.results.records import Fault, WorkerId
+from harness.results.records import CausalTest, Fault, WorkerId
 from harness.rpc import requests as rpc
 
 NATIVE_WORKER = WorkerId(NATIVE)
@@ -35,15 +35,14 @@ class StepMethod(Method):
     def take_turns(self, row: RowSampler) -> None: ...
 
     def measure(self, row: RowSampler) -> None:
-        loads = [rpc.Load(worker, row.task.workload.name, _may_load_undelayed(row, worker)) for worker in row.samples]
-        for worker, loaded in row.ask_all(loads):
-            row.samples[worker].loaded = loaded
+        _load(row)
         self.settle(row)
         with row.noting_host_load():
             self.take_turns(row)
         # Before any step that only some scenarios take, so that all give the output of the same one.
         gather_evidence(row)
-        prove_waiting(row, [worker for worker in row.alive() if row.task.is_new or worker not in row.pool.tested])
+        untested = [each for each in row.alive() if row.pool.owner_of(each) not in row.pool.tested]
+        prove_waiting(row, row.alive() if row.task.is_new else untested)
         if row.task.is_new:
             with row.once_only():
                 _watch_card(row)
@@ -58,16 +57,28 @@ def balanced_order(workers: list[WorkerId], generator: random.Random) -> list[Wo
 
 
 def prove_waiting(row: RowSampler, workers: list[WorkerId]) -> None:
+    tests: dict[WorkerId, CausalTest | None] = {}
     for worker in (worker for worker in row.alive(workers) if row.scenarios[worker].proof.waits_for_server):
-        held_s = max(_HELD_STEPS * median(row.samples[worker].step_ns) / 1e9, _MIN_HELD_S)
-        row.pool.tested.add(worker)
-        with row.once_only():
-            row.samples[worker].causal_test = row.ask(rpc.TestCause(worker, held_s))
+        if (owner := row.pool.owner_of(worker)) not in tests:
+            held_s = max(_HELD_STEPS * median(row.samples[worker].step_ns) / 1e9, _MIN_HELD_S)
+            row.pool.tested.add(owner)
+            with row.once_only():
+                tests[owner] = row.ask(rpc.TestCause(worker, held_s))
+        row.samples[worker].causal_test = tests[owner]
 
 
 def gather_evidence(row: RowSampler) -> None:
     for worker, evidence in row.ask_all(map(rpc.GiveEvidence, row.samples)):
         row.samples[worker].evidence = evidence
+
+
+def _load(row: RowSampler) -> None:
+    name = row.task.workload.name
+    for worker, loaded in row.ask_all(rpc.Load(each, name, _may_load_undelayed(row, each)) for each in row.samples):
+        row.samples[worker].loaded = loaded
+        # Turns are planned by this. Only a shared worker can lack an earlier time, and its steps are all alike.
+        if loaded.undelayed and (timed := row.timed_earlier(worker) or row.ask(rpc.TakeTurn(worker))):
+            loaded.step_s = fmean(timed.step_ns) / 1e9
 
 
 def _may_load_undelayed(row: RowSampler, worker: WorkerId) -> bool:

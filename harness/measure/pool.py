@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from msgspec.structs import replace
+
+from harness.measure.shared_workers import SharedWorkers
 from harness.plan.model import Scenario
-from harness.results.records import Fault, Round, WorkerId
+from harness.results.records import Fault, LinkFacts, Round, Startup, WorkerId
 from harness.rpc import requests as rpc
-from harness.rpc.requests import Agent, Request
+from harness.rpc.requests import Request
 
 T = TypeVar("T")
 
@@ -32,17 +35,21 @@ class Stopwatch:
 
 
 class WorkerPool:
-    def __init__(self, agent: Agent, measured: Round, open_links: set[str], stopwatch: Stopwatch) -> None:
+    """It keeps track of processes and links by their owners, since a sweep's points may share them."""
+
+    def __init__(self, agent: SharedWorkers, measured: Round, open_links: set[str], stopwatch: Stopwatch) -> None:
         self.stopwatch = stopwatch
         self.startups_s: list[float] = []
+        self.owner_of = agent.owner_of
         # The workers that have shown, since they started, that their steps wait for the server.
         self.tested: set[WorkerId] = set()
         self._agent = agent
+        self._owners = agent.owners
         self._round = measured
         self._open_links = open_links
         # By scenario: how long its server took to start.
         self._running: dict[str, float | None] = {}
-        self._workers: set[WorkerId] = set()
+        self._workers: dict[WorkerId, Startup] = {}
         # What those workers can load.
         self._workloads: tuple[str, ...] = ()
         self._cannot_start: dict[str, Fault] = {}
@@ -54,55 +61,63 @@ class WorkerPool:
             self.stopwatch.forgive(self.stopwatch.now() - began)
         return answers
 
+    def is_up(self, worker: WorkerId) -> bool:
+        return self.owner_of(worker) in self._workers
+
     def prepare_links(self, scenarios: Iterable[Scenario]) -> None:
         """One at a time and before any worker is up, so that nothing disturbs the probes."""
         for name in (scenario.name for scenario in scenarios if scenario.uses_network):
-            if name not in self._open_links:
-                self._round.links |= self._needed([rpc.OpenLink(name)])
-            if name not in self._cannot_start:
-                self._open_links.add(name)
+            owner = self._owners[name]
+            if owner not in self._open_links:
+                self._round.links |= self._needed([rpc.OpenLink(owner)])
+            if owner not in self._cannot_start:
+                self._open_links.add(owner)
+                if facts := self._round.links.get(owner):
+                    self._round.links.setdefault(name, LinkFacts(facts.shaper, None))
                 with self.stopwatch.adding_to(self.startups_s):
                     self._round.probes |= self._needed([rpc.ProbeLink(name)])
 
     def probe_links_again(self, scenarios: list[Scenario]) -> None:
         """A link that has gone wrong since its first probe shows in a second one."""
-        for name in (each.name for each in scenarios if each.link and each.name not in self._cannot_start):
-            with self.stopwatch.adding_to(self.startups_s):
-                self._round.closing_probes |= self._needed([rpc.ProbeLink(name, calibrates=False)])
+        for name in (each.name for each in scenarios if each.link):
+            if self._owners[name] not in self._cannot_start:
+                with self.stopwatch.adding_to(self.startups_s):
+                    self._round.closing_probes |= self._needed([rpc.ProbeLink(name, calibrates=False)])
 
     def start(self, workers: list[WorkerId], module: str, workloads: tuple[str, ...]) -> dict[WorkerId, Fault]:
         """Leaves just these up, each after its server, and gives the faults of those that cannot be."""
-        wanted = {worker.scenario for worker in workers} if workloads == self._workloads else set()
-        self.stop(self._running.keys() - wanted)
+        owners = list(dict.fromkeys(map(self.owner_of, workers)))
+        wanted = {each.scenario for each in owners}
+        self.stop(self._running.keys() - (wanted if workloads == self._workloads else set()))
         self._workloads = workloads
         with self.stopwatch.adding_to(self.startups_s):
-            down = {each.scenario for each in workers} - self._running.keys() - self._cannot_start.keys()
+            down = wanted - self._running.keys() - self._cannot_start.keys()
             self._running |= dict.fromkeys(down)
             self._running |= self._needed([rpc.StartServer(name) for name in sorted(down)])
-            new = [each for each in workers if each not in self._workers and each.scenario not in self._cannot_start]
+            new = [each for each in owners if each not in self._workers and each.scenario not in self._cannot_start]
             startups = self.ask_all([rpc.StartWorker(each, module, workloads) for each in new])
-        for worker, startup in zip(new, startups, strict=True):
+        for owner, startup in zip(new, startups, strict=True):
             if isinstance(startup, Fault):
-                self._cannot_start[worker.scenario] = startup
+                self._cannot_start[owner.scenario] = startup
             else:
-                startup.server_s = self._running[worker.scenario]
-                self._round.startups.setdefault(worker.scenario, {})[worker.tenant] = startup
-        self._workers.update(new)
+                self._workers[owner] = replace(startup, server_s=self._running[owner.scenario])
         self.stop(self._cannot_start)
-        return {each: self._cannot_start[each.scenario] for each in workers if each.scenario in self._cannot_start}
+        for worker in filter(self.is_up, workers):
+            self._round.startups.setdefault(worker.scenario, {})[worker.tenant] = self._workers[self.owner_of(worker)]
+        return {each: self._cannot_start[self._owners[each.scenario]] for each in workers if not self.is_up(each)}
 
     def stop(self, scenarios: Iterable[str]) -> None:
-        running = [name for name in scenarios if name in self._running]
+        running = sorted({self._owners[name] for name in scenarios} & self._running.keys())
         with self.stopwatch.adding_to(self.startups_s):
             self.ask_all([rpc.Stop(name) for name in running])
         self._running = {name: server_s for name, server_s in self._running.items() if name not in running}
-        self._workers = {worker for worker in self._workers if worker.scenario in self._running}
-        self.tested &= self._workers
+        self._workers = {each: startup for each, startup in self._workers.items() if each.scenario in self._running}
+        self.tested &= self._workers.keys()
 
     def _needed(self, requests: Sequence[rpc.ToScenario[T]]) -> dict[str, T]:
         """By scenario. One that faults is out of this round."""
         answers: dict[str, T | Fault] = dict(
             zip((each.scenario for each in requests), self.ask_all(requests), strict=True)
         )
-        self._cannot_start |= {name: answer for name, answer in answers.items() if isinstance(answer, Fault)}
+        self._cannot_start |= {self._owners[name]: each for name, each in answers.items() if isinstance(each, Fault)}
         return {name: answer for name, answer in answers.items() if not isinstance(answer, Fault)}

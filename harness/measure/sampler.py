@@ -84,8 +84,7 @@ class RowSampler:
         """As far as it is known. The load's own figure comes from cold steps, taken while others were loading too."""
         sample = self.samples[worker]
         assert sample.loaded
-        timed = sample if sample.turns else self.timed_earlier(worker) if sample.loaded.undelayed else None
-        return fmean(timed.step_ns) / 1e9 if timed else sample.loaded.step_s
+        return fmean(sample.step_ns) / 1e9 if sample.turns else sample.loaded.step_s
 
     def timed_earlier(self, worker: WorkerId) -> CellSample | None:
         samples = self.task.history.everything(self.task.workload.name, worker.scenario)
@@ -111,7 +110,10 @@ class RowSampler:
 
     def alive(self, among: Iterable[WorkerId] | None = None) -> list[WorkerId]:
         workers = self.samples if among is None else among
-        return [worker for worker in workers if worker in self.samples and self.samples[worker].fault is None]
+        # A worker with no fault is down when it was shared with one that had.
+        return [
+            each for each in workers if each in self.samples and not self.samples[each].fault and self.pool.is_up(each)
+        ]
 
     def ask(self, request: ToWorker[T]) -> T | None:
         return dict(self.ask_all([request])).get(request.worker)

@@ -1,6 +1,7 @@
 """Rounds of fresh workers, until the intervals are narrow or the time is spent."""
 
 import random
+from collections.abc import Iterable
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -14,11 +15,12 @@ from harness.measure.budget import Budget
 from harness.measure.methods import method_named
 from harness.measure.pool import Stopwatch, WorkerPool
 from harness.measure.sampler import RowSampler, RowTask
+from harness.measure.shared_workers import SharedWorkers
 from harness.plan.model import Scenario, Workload
 from harness.results.records import CellSample, Round, Run
 from harness.results.store import RunWriter
 from harness.rpc import requests as rpc
-from harness.rpc.requests import Agent, require
+from harness.rpc.requests import Agent, require, require_all
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -35,7 +37,7 @@ class Schedule:
     def __init__(self, run: Run, agent: Agent, writer: RunWriter, stopwatch: Stopwatch, progress: Progress) -> None:
         self._run = run
         self._plan = run.header.plan
-        self._agent = agent
+        self._agent = SharedWorkers(agent, self._plan)
         self._writer = writer
         self._stopwatch = stopwatch
         self._progress = progress
@@ -159,19 +161,30 @@ class Schedule:
             row.samples[worker].fault = fault
         with self._stopwatch.adding_to(task.cost.whole_s):
             method.measure(row)
-        return list(row.samples.values())
+        samples = list(row.samples.values())
+        if all(sample.fault or pool.is_up(worker) for worker, sample in row.samples.items()):
+            return samples
+        # One point's fault has ended the worker that it shared. The others are measured again without it.
+        faulted = {sample.scenario: sample for sample in samples if sample.fault}
+        others = iter(self._sample(pool, task, [each for each in scenarios if each.name not in faulted], name, alone))
+        return [faulted.get(each.name) or next(others) for each in scenarios]
 
     def _stop(self, pool: WorkerPool, scenarios: list[Scenario]) -> None:
         pool.stop(scenario.name for scenario in scenarios)
-        for scenario in scenarios:
-            self._writer.append_log(scenario.name, require(self._agent, rpc.ReadLog(scenario.name)))
+        for name, log in self._read_logs(scenario.name for scenario in scenarios).items():
+            self._writer.append_log(name, log)
+
+    def _read_logs(self, scenarios: Iterable[str]) -> dict[str, str]:
+        """All at once, so that each point of a shared worker gets the text."""
+        names = list(scenarios)
+        return dict(zip(names, require_all(self._agent, [rpc.ReadLog(name) for name in names]), strict=True))
 
     def _save(self, measured: Round, kept: list[CellSample], samples: list[CellSample]) -> None:
+        logs = self._read_logs(sample.scenario for sample in samples)
         for sample in samples:
             heading = f"=== round {measured.number}, {sample.workload}, {sample.method}\n"
             fault = f"{sample.fault.status}: {sample.fault.cause}\n" if sample.fault else ""
-            log = require(self._agent, rpc.ReadLog(sample.scenario))
-            self._writer.append_log(sample.scenario, heading + log + fault)
+            self._writer.append_log(sample.scenario, heading + logs[sample.scenario] + fault)
             for number, turn in enumerate(sample.turns, 1):
                 while turn.files:
                     name, text = turn.files.popitem()

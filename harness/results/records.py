@@ -112,7 +112,7 @@ class Loaded(Record):
     compiled: bool = False
     # The parts of the workload's identity that only its worker can see.
     identity: dict[str, str] = {}
-    # The link's delay was off, so the three times above are not the scenario's.
+    # The link's delay was off, so the load and the first step took less than in this scenario.
     undelayed: bool = False
 
 

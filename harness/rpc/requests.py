@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 
 from harness.errors import HarnessError
-from harness.plan.model import GradMode, Layer, Network, Plan, Size, Workload
+from harness.plan.model import GradMode, Layer, Link, Network, Plan, Size, Workload
 from harness.plan.user_files import UserFiles
 from harness.results import records
 from harness.results.records import Fault, WorkerId
@@ -41,11 +41,17 @@ def ask(agent: Agent, request: Request[T]) -> T | Fault:
 
 
 def require(agent: Agent, request: Request[T]) -> T:
+    return require_all(agent, [request])[0]
+
+
+def require_all(agent: Agent, requests: Sequence[Request[T]]) -> list[T]:
     """For requests without which no cell can be measured."""
-    answer = ask(agent, request)
-    if isinstance(answer, Fault):
-        raise HarnessError(f"the agent failed at {type(request).__name__}: {answer.cause}")
-    return answer
+    answers: list[T] = []
+    for request, answer in zip(requests, agent.ask_all(requests) if requests else [], strict=True):
+        if isinstance(answer, Fault):
+            raise HarnessError(f"the agent failed at {type(request).__name__}: {answer.cause}")
+        answers.append(answer)
+    return answers
 
 
 # About the machine.
@@ -164,6 +170,8 @@ class OpenLink(ToScenario[records.LinkFacts]):
 
 class ProbeLink(ToScenario[records.RttProbe]):
     calibrates: bool = True
+    # In place of the scenario's own.
+    link: Link | None = None
 
 
 class StartServer(ToScenario[float | None]):
@@ -223,6 +231,8 @@ class TakeTurn(ToWorker[records.Turn]):
     warm_up_s: float = 0.0
     # The harness's own checks do not use up the cell's --timeout.
     is_check: bool = False
+    # In place of the scenario's own.
+    link: Link | None = None
 
 
 class RunLoadGen(TakeTurn):

@@ -4,11 +4,12 @@ import statistics
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from harness.measure.method import balanced_order
 from harness.measure.methods.interleaved import short_turn
 from harness.plan.model import Mode
-from harness.results.records import Fault
+from harness.results.records import Card, Fault
 from harness.rpc import requests as rpc
 from tests.support.simulation import MODELS, TRUE_RATIOS, Noise, SimulatedAgent, complete, empty_run
 
@@ -144,3 +145,14 @@ def test_after_interruptions_a_rows_times_still_divide_to_give_its_loss():
     assert [[sample.scenario for sample in measured.samples] for measured in run.rounds] == [["native"], ["product"]]
     native, product = complete(run, SimulatedAgent(Noise(spread=0.3), 3)).cells
     assert product.loss.pct == pytest.approx(100 * (product.times.time_ms / native.times.time_ms - 1))
+
+
+@pytest.mark.parametrize(
+    ("budget_s", "watched"), [(60, {"native"}), (120, {"native", "product"}), (None, {"native", "product"})]
+)
+def test_telemetry_takes_a_tenth_of_a_budget_or_is_only_natives(budget_s, watched):
+    run, agent = empty_run(time_budget_s=budget_s), SimulatedAgent(Noise(), 0)
+    run.header.machine = replace(run.header.machine, card=Card("card", "1234", 10, 1 << 30))
+    complete(run, agent)
+    asked = [each.scenario for each in agent.requests if isinstance(each, rpc.WatchCard)]
+    assert sorted(asked) == sorted([*watched] * len(MODELS))

@@ -55,6 +55,12 @@ class Rest(Request[None]):
     """No worker uses the link until the next NewRoute."""
 
 
+class Use(Request[None]):
+    """Another delay on the same path. Each keeps its own calibration."""
+
+    link: Link
+
+
 class Hold(Request[None]):
     extra_rtt_s: float
 
@@ -71,4 +77,5 @@ class CountBytes(Request[Traffic | None]):
     pass
 
 
-LinkRequest = CheckNetwork | Build | BuildForwarder | Probe | NewRoute | Rest | Hold | Undelay | Restore | CountBytes
+_DelayChange = Use | Hold | Undelay | Restore
+LinkRequest = CheckNetwork | Build | BuildForwarder | Probe | NewRoute | Rest | CountBytes | _DelayChange

@@ -39,13 +39,19 @@ class LinkOwner:
     _path: NetworkPath
     _prober: Prober | HandshakeProber
     _link: Link | None = None
-    # The link as the shaper is told it, which calibration has trimmed.
-    _setting: Link | None = None
     # From the relay on to a server that already runs, which the relay's own probe does not cover.
     _onward_rtt_s = 0.0
     # The echo beside a forwarder on another host, and its address.
     _far_echo: Prober | None = None
     _far_address: tuple[str, int]
+
+    def __init__(self) -> None:
+        self._calibrated: dict[Link, Link] = {}
+
+    @property
+    def _setting(self) -> Link | None:
+        """The link as the shaper is told it, which calibration has trimmed."""
+        return self._link and self._calibrated.get(self._link, self._link)
 
     def handle(self, request: messages.LinkRequest) -> object:
         match request:
@@ -79,6 +85,10 @@ class LinkOwner:
             case messages.Rest():
                 self._path.rest()
                 return None
+            case messages.Use(link):
+                self._link = link
+                self._shape()
+                return None
             case messages.Hold(extra_rtt_s):
                 self._shape(extra_rtt_s)
                 return None
@@ -104,7 +114,7 @@ class LinkOwner:
             network = replace(network, server=(forwarder.host, forwarder.port))
         self._path = path = build_path(network, link, request.delay_line_core, request.private)
         self._prober = HandshakeProber(path.server) if isinstance(path, InterfacePath) else Prober(start_echo(path))
-        self._link = self._setting = link
+        self._link = link
         self._shape()
 
     def _shape(self, extra_rtt_s: float = 0.0) -> None:
@@ -121,7 +131,7 @@ class LinkOwner:
             delay_s = min(max(delay_s - error_s, target_s - _MAX_TRIM_S, 0.0), target_s + _MAX_TRIM_S)
             if abs(error_s) < _CLOSE_ENOUGH_S:
                 break
-        self._setting = replace(self._link, rtt_s=delay_s)
+        self._calibrated[self._link] = replace(self._link, rtt_s=delay_s)
 
     def _probe(self, setting: Link | None) -> RttProbe:
         if setting is None:
@@ -130,7 +140,7 @@ class LinkOwner:
             self._path.shape(_without_delay(setting))
             undelayed = self._prober.rtts()
             self._path.shape(setting)
-            delayed = self._prober.rtts(has_jitter=bool(setting.jitter_s or setting.packet_loss))
+            delayed = self._prober.rtts(setting)
         return RttProbe(
             rtt_s=median(delayed) + self._onward_rtt_s,
             undelayed_rtt_s=median(undelayed) + self._onward_rtt_s,

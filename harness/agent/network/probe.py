@@ -8,11 +8,13 @@ from contextlib import suppress
 from harness.agent.linux import run_in_child
 from harness.agent.network.paths import NetworkPath
 from harness.errors import HarnessError
+from harness.plan.model import Link
 
 _SIZE = struct.Struct("!Q")
-_MIN_PINGS, _MAX_PINGS, _PING_S = 3, 101, 0.04
-# The median of a jittered RTT needs more.
-_JITTERED_PINGS, _JITTERED_S = 7, 0.12
+# The least and the most pings, and the seconds to go on for. The median of a jittered RTT needs more.
+_STEADY_PINGS, _JITTERED_PINGS = (3, 101, 0.04), (7, 201, 0.12)
+# A tenth of this, which is what an RTT may be off by, is more than a busy machine makes a ping wait.
+_ONE_PING_S = 0.2
 _MAX_TRANSFER_BYTES, _TRANSFER_S = 256 << 20, 0.12
 _CHUNK_BYTES = 1 << 20
 _HANDSHAKES, _HANDSHAKE_TIMEOUT_S = 15, 10
@@ -31,11 +33,15 @@ class Prober:
         self._socket = socket.create_connection(echo)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def rtts(self, has_jitter: bool = False) -> list[float]:
-        least, seconds = (_JITTERED_PINGS, _JITTERED_S) if has_jitter else (_MIN_PINGS, _PING_S)
+    def rtts(self, link: Link | None = None) -> list[float]:
+        """`link` is what the path should be like."""
+        has_jitter = link and (link.jitter_s or link.packet_loss)
+        if link and link.rtt_s >= _ONE_PING_S and not has_jitter:
+            return [self._exchange(0)]
+        least, most, seconds = _JITTERED_PINGS if has_jitter else _STEADY_PINGS
         deadline = time.monotonic() + seconds
         samples: list[float] = []
-        while len(samples) < least or (len(samples) < _MAX_PINGS and time.monotonic() < deadline):
+        while len(samples) < least or (len(samples) < most and time.monotonic() < deadline):
             samples.append(self._exchange(0))
         return samples
 
@@ -63,7 +69,7 @@ class HandshakeProber:
     def __init__(self, address: tuple[str, int]) -> None:
         self._address = (socket.gethostbyname(address[0]), address[1])
 
-    def rtts(self, has_jitter: bool = False) -> list[float]:
+    def rtts(self, link: Link | None = None) -> list[float]:
         return [self._handshake() for _ in range(_HANDSHAKES)]
 
     def bits_per_s(self, rtt_s: float) -> float | None:

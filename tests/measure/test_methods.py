@@ -7,6 +7,7 @@ from harness.hosts.capabilities import AgentCapabilities
 from harness.hosts.local import local_agent
 from harness.measure import methods
 from harness.measure.pool import Stopwatch, WorkerPool
+from harness.measure.shared_workers import SharedWorkers
 from harness.plan.options import Options
 from harness.results.records import Round, WorkerId
 from harness.rpc import requests as rpc
@@ -47,8 +48,9 @@ def test_tenants_have_a_worker_each_and_share_their_scenarios_server(tmp_path):
     options = Options(vgpu=str(tmp_path / "acme.toml"), scenarios="local", command=command, device="cpu")
     workers, measured = [WorkerId("local", 1), WorkerId("local", 2)], Round(1)
     with local_agent() as agent:
-        rpc.require(agent, rpc.Prepare(plan_from(options, AgentCapabilities(agent)), None, ""))
-        pool = WorkerPool(agent, measured, set(), Stopwatch(lambda: 0.0, 0.0))
+        plan = plan_from(options, AgentCapabilities(agent))
+        rpc.require(agent, rpc.Prepare(plan, None, ""))
+        pool = WorkerPool(SharedWorkers(agent, plan), measured, set(), Stopwatch(lambda: 0.0, 0.0))
         assert pool.start(workers, "harness.worker.command", ("command",)) == {}
         pool.ask_all([rpc.TakeTurn(worker) for worker in workers])
     assert len(set((tmp_path / "workers").read_text().split())) == 2

@@ -11,7 +11,7 @@ import psutil
 
 from harness.agent.cores import Cores
 from harness.agent.environment import Environment
-from harness.agent.forking import TORCH, ForkServer, ForkServers
+from harness.agent.forking import TORCH, ForkServer, ForkServers, ForkServersByRound
 from harness.agent.keeper import ProcessSpec
 from harness.agent.network import messages
 from harness.agent.network.remote_control import LinkControl
@@ -32,7 +32,8 @@ class RunContext(NamedTuple):
     token: str
     secrets: set[str]
     files: UserFiles
-    fork_servers: ForkServers
+    fork_servers: ForkServersByRound
+    links_fork_servers: ForkServers
 
 
 class LinkAndServer:
@@ -107,8 +108,9 @@ class LinkAndServer:
             return None
         # A control shows how far two processes differ, so it has nothing in common with native's.
         owner = None if self.scenario.layer or self.scenario.name == NATIVE else self.scenario.name
+        watched = self.scenario.proof.never_prints
         return self.run.fork_servers.find(
-            (TORCH, *modules), env, self.secrets, deadline, self.scenario.proof.never_prints, owner
+            lambda servers: servers.find((TORCH, *modules), env, self.secrets, deadline, watched, owner)
         )
 
     def launch(
@@ -140,7 +142,7 @@ class LinkAndServer:
         assert network is not None
         if self.link:
             self.link.close()
-        self.link, self._link_in_use = LinkControl(network, self.run.fork_servers), self.scenario.link
+        self.link, self._link_in_use = LinkControl(network, self.run.links_fork_servers), self.scenario.link
         return self.link
 
     def _start_server(self) -> float:

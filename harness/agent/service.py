@@ -10,7 +10,7 @@ from typing import TypeVar
 from harness.agent import machine
 from harness.agent.cores import assign_cores
 from harness.agent.environment import Environment
-from harness.agent.forking import TORCH, ForkServers
+from harness.agent.forking import TORCH, ForkServers, ForkServersByRound
 from harness.agent.network import discovery
 from harness.agent.network.remote_control import LinkControl
 from harness.agent.process import Process, Responder
@@ -39,7 +39,8 @@ class Service:
         self._scenarios: dict[str, LinkAndServer] = {}
         self._workers: dict[WorkerId, Worker] = {}
         self._card: CardReader | None = None
-        self._fork_servers = ForkServers()
+        self._fork_servers = ForkServersByRound()
+        self._links_fork_servers = ForkServers()
         self._last_busy = 0.0
 
     def respond_to(self, batch: rpc.Batch) -> list[Response]:
@@ -71,7 +72,7 @@ class Service:
             case rpc.CheckNvml():
                 return check_nvml()
             case rpc.CheckNetwork(network):
-                with closing(LinkControl(network, self._fork_servers)) as link:
+                with closing(LinkControl(network, self._links_fork_servers)) as link:
                     return link.ask(request)
             case rpc.CheckInstall(layer, with_libraries):
                 machine.check_install(layer, with_libraries)
@@ -87,13 +88,17 @@ class Service:
             case rpc.Prepare(plan, card, token, files):
                 self._card = CardReader.find(card.uuid if card else None)
                 token = token or os.environ.get("HARNESS_VGPU_TOKEN", "")
-                run = RunContext(plan, assign_cores(), self._card, token, secrets_of(plan), files, self._fork_servers)
+                forks = self._fork_servers, self._links_fork_servers
+                run = RunContext(plan, assign_cores(), self._card, token, secrets_of(plan), files, *forks)
                 self._scenarios = {scenario.name: LinkAndServer(scenario, run) for scenario in plan.scenarios}
                 return self._card is not None
             case rpc.ReadIdleCard():
                 is_rested = time.monotonic() - self._last_busy > _UTILISATION_PERIOD_S
                 return self._card and self._card.idle(with_utilisation=is_rested)
-            case rpc.BeginRound():
+            case rpc.BeginRound(left_s):
+                scenarios = (each.scenario for each in self._scenarios.values())
+                products = {each.layer.product if each.layer else each.name for each in scenarios}
+                self._fork_servers.begin_round(len(products), left_s)
                 return None
             case _:
                 return self._in_scenario(request)
@@ -115,7 +120,7 @@ class Service:
     def _ask_a_native_worker(self, request: Request[T]) -> T:
         environment, deadline = Environment(None, device="", scratch="", token=""), time.monotonic() + _CHECK_TIMEOUT_S
         env, secrets = environment.variables({}), environment.secrets
-        forks = self._fork_servers.find((TORCH,), env, secrets, deadline)
+        forks = self._fork_servers.find(lambda servers: servers.find((TORCH,), env, secrets, deadline))
         command = python_module("harness.worker")
         worker = Responder(
             functools.partial(Process, "worker", command, env, secrets, fork_server=forks.socket if forks else None)

@@ -46,6 +46,8 @@ class TwoHosts:
                 self._split = {scenario.name for scenario in plan.scenarios if scenario.link}
                 workers = [replace(each, layer=each.layer and _workers_part(each.layer)) for each in plan.scenarios]
                 require(client, replace(request, plan=replace(plan, scenarios=tuple(workers)), card=None))
+            case rpc.BeginRound():
+                require(client, request)
             case rpc.CheckInstall(layer):
                 return self._check_install(request, layer)
             case rpc.CheckWorkload():

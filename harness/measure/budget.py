@@ -59,6 +59,9 @@ class Budget:
     startup_s: float = 0.0
     rows: dict[str, RowCost] = field(default_factory=dict)
 
+    def left_s(self, elapsed_s: float) -> float:
+        return self.total_s - elapsed_s
+
     def has_room_for_checks(self, count: int, elapsed_s: float) -> bool:
         return not self.is_binding or elapsed_s + count * CHECK_COST_S <= CHECKS_SHARE * self.total_s
 
@@ -73,7 +76,7 @@ class Budget:
 
     def next_round(self, needs: list[Need], elapsed_s: float) -> dict[str, float]:
         """The rows to measure, with the share of each of their cells. Every cell gets one round regardless."""
-        left_s, least = (self.total_s - elapsed_s) / _MARGIN, 1 if self.is_binding else MIN_ROUNDS
+        left_s, least = self.left_s(elapsed_s) / _MARGIN, 1 if self.is_binding else MIN_ROUNDS
         if any(need.workload.name not in self.rows for need in needs):
             share_s = self._first_share(sum(len(need.scenarios) for need in needs))
             return {need.workload.name: share_s for need in needs if need.rounds < least or left_s > self.startup_s}

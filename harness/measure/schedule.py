@@ -60,7 +60,7 @@ class Schedule:
             if not rows:
                 return
             measured = Round(len(self._run.rounds) + 1, idle_card=require(self._agent, rpc.ReadIdleCard()))
-            require(self._agent, rpc.BeginRound())
+            require(self._agent, rpc.BeginRound(self._budget.left_s(self._stopwatch.elapsed_s())))
             if self._due_checks(history):
                 history = self._check_steady_state(measured, history)
                 rows = self._next_rows(history)

@@ -106,6 +106,9 @@ class ReadIdleCard(Request[records.IdleCard | None]):
 class BeginRound(Request[None]):
     """Whatever a host starts afresh for each round is started afresh after this."""
 
+    # Of the run's time budget.
+    left_s: float
+
 
 class FindConnection(Request[Network | None]):
     """How to delay the connection that some process has open to that port."""

@@ -101,6 +101,13 @@ def test_a_stall_every_so_many_steps_is_timed_as_often_as_it_comes(period):
     assert statistics.fmean(number % period == 0 for number in timed) == pytest.approx(1 / period, rel=0.15)
 
 
+def test_short_turns_time_no_step_whose_caches_are_still_cold():
+    run = empty_run(time_budget_s=10)
+    complete(run, SimulatedAgent(Noise(), 0))
+    turns = [turn for sample in run.rounds[-1].samples for turn in sample.turns if turn.mean_step_s < 0.012]
+    assert min(turn.untimed_steps for turn in turns) == 2
+
+
 def test_a_noisy_host_does_not_raise_the_loss_of_a_slow_scenario(monkeypatch):
     monkeypatch.setitem(TRUE_RATIOS, "model2", 6)
     runs = (complete(empty_run(seed, ["model2"]), SimulatedAgent(Noise(turn_spread=0.3), seed)) for seed in range(8))

@@ -88,7 +88,7 @@ class SimulatedAgent:
         ):
             steps[int(at_s / step_s)] += round(self._random.expovariate(1 / noise.stall_s) * 1e9)
         self.now += sum(steps) / 1e9
-        return Turn([Figure(steps)])
+        return Turn([Figure(steps)], request.warm_up_steps)
 
 
 class NoRecorder:

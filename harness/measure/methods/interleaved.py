@@ -11,10 +11,10 @@ from harness.rpc.requests import TakeTurn
 
 # A shared host changes speed within a tenth of a second, so many short turns cancel more noise than a few long ones.
 _TURN_S = 0.004
-# Another worker has just had the core and the device. A step, and this long, brings the caches back, unless the step is
-# so long that they make no difference.
+# Another worker has just had the core and the device, and it takes this long to bring the caches back.
 _WARM_UP_S = 0.004
-_LONG_STEP_S = 0.1
+# They cost a launch-bound turn's first step 0.8 ms and its second 0.1 ms, which in steps this long is under 1%.
+_LONG_STEP_S, _MEDIUM_STEP_S = 0.1, 0.015
 # All take as many steps. The quickest gets this part of those times, unless the slowest would take that multiple.
 _QUICKEST_PART, _SLOWEST_TIMES = 1 / 2, 40
 # Rounds start anywhere in this much of a workload whose steps may differ.
@@ -30,11 +30,10 @@ class Interleaved(StepMethod):
             order, turns = balanced_order(workers, task.generator), []
             for half in (order[: len(workers)], order[len(workers) :]):
                 steps, warm_up = short_turn(step_s.values(), task.generator)
-                # Where all steps are the same work, a far slower scenario need not shorten another's warm-up.
-                least_s = _QUICKEST_PART * _WARM_UP_S * task.workload.repeats_one_step
-                turns += [
-                    TakeTurn(each, steps, warm_up_steps=max(warm_up, int(least_s / step_s[each]))) for each in half
-                ]
+                for each in half:
+                    # Where all steps are the same work, each scenario can have the warm-up that suits it.
+                    own = _least_warm_up(step_s[each] if task.workload.repeats_one_step else min(step_s.values()))
+                    turns.append(TakeTurn(each, steps, warm_up_steps=max(warm_up, own)))
             row.take(turns)
             if row.stopwatch.elapsed_s() - began >= task.share_s * cells:
                 break
@@ -68,6 +67,10 @@ def short_turn(step_s: Collection[float], generator: random.Random) -> tuple[int
         if quickest < _LONG_STEP_S
         else (1, 0)
     )
+
+
+def _least_warm_up(step_s: float) -> int:
+    return max(int(_QUICKEST_PART * _WARM_UP_S / step_s), 2) if step_s < _MEDIUM_STEP_S else 0
 
 
 METHOD = Interleaved()

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from harness.errors import HarnessError, UsageError
 
 if TYPE_CHECKING:
-    from harness.api import compare, load, plots, render
+    from harness.api import compare, load, plots, render, share
 
 __version__ = "0.3.0"
-__all__ = ["HarnessError", "UsageError", "compare", "load", "plots", "render"]
+__all__ = ["HarnessError", "UsageError", "compare", "load", "plots", "render", "share"]
 
 
 def __getattr__(name: str) -> object:

@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from harness.analysis.model import Summary
 from harness.jobs.inputs import Given, load_summary
 from harness.plan.files import unknown, user_path
-from harness.plan.options import Options
+from harness.plan.options import DEFAULT_TENANTS, Options
 from harness.report.formats import renderer, unshown_warnings
 from harness.report.spreadsheet import build_frame
 
@@ -42,6 +42,13 @@ def compare(*, run_dir: Given | None = None, resume: bool = False, **options: An
     return folder
 
 
+def share(*, run_dir: Given | None = None, resume: bool = False, **options: Any) -> Path:
+    """Runs tenants on one card and returns the run folder. The options are the flags of `harness share`."""
+    if options.get("tenants") is None and not resume:
+        options["tenants"] = DEFAULT_TENANTS
+    return compare(run_dir=run_dir, resume=resume, **options)
+
+
 def load(*sources: Given, unit: str | None = None) -> "pd.DataFrame":
     """One row a cell, with the CSV's columns. The sources and `unit` are those of `harness report`."""
     summary = load_summary(sources, unit)
@@ -57,7 +64,7 @@ def render(*sources: Given, format: str = "md", unit: str | None = None) -> str:
 
 
 def plots(*sources: Given, unit: str | None = None) -> dict[str, str]:
-    """SVG text by name: "loss", "steps" for a run, and "rtt" for a sweep."""
+    """SVG text by name: "loss", "steps" for a run, "rtt" for a sweep, and "throughput" and "tenants" for share."""
     from harness.report.charts import build_charts
     from harness.report.drawing import draw
 
@@ -88,7 +95,7 @@ def _option(name: str, value: Any) -> Any:
 
 def _as_command(options: Options) -> list[str]:
     """Reports give the command that repeats a run."""
-    words = ["harness", "compare" if options.rtt is None else "sweep"]
+    words = ["harness", options.verb]
     for name, value in asdict(options).items():
         for each in value if isinstance(value, tuple) else [value] * (value is not None):
             words += [f"--{name.replace('_', '-')}", each]

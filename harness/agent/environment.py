@@ -17,11 +17,22 @@ _LOADERS = ("LD_", "PYTHON")
 
 
 class Environment:
-    def __init__(self, layer: Layer | None, device: str, scratch: str, token: str, route: Route | None = None) -> None:
+    def __init__(
+        self,
+        layer: Layer | None,
+        device: str,
+        scratch: str,
+        token: str,
+        route: Route | None = None,
+        tenant: int = 1,
+        share_pct: int | None = None,
+    ) -> None:
         self.scratch = scratch
         self._mode = layer.mode if layer else Mode()
         self._values = (
-            {name: os.path.expanduser(value) for name, value in (layer.vars if layer else {}).items()}  # noqa: PTH111
+            {placeholders.TENANT: str(tenant)}
+            | {name: os.path.expanduser(value) for name, value in (layer.vars if layer else {}).items()}  # noqa: PTH111
+            | ({self._mode.share_setting: str(share_pct)} if self._mode.share_setting and share_pct else {})
             | {"python": sys.executable, "device": device, "scratch": scratch, "token": token}
             | {name: str(getattr(route, name, "")) for name in placeholders.ADDRESS_NAMES}
         )

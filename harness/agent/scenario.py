@@ -45,7 +45,7 @@ class LinkAndServer:
         self.secrets = set(run.secrets)
         # Undone when the scenario stops, the latest first.
         self.cleanup = ExitStack()
-        self._servers_environment: Environment | None = None
+        self._servers_scratch: str | None = None
         self._processes: list[Process] = []
         self._log = ""
         self._link_in_use = scenario.link
@@ -90,21 +90,26 @@ class LinkAndServer:
             self.link.ask(messages.Use(wanted))
             self._link_in_use = wanted
 
-    def environment(self) -> Environment:
-        """The server's, or with no server one that has a scratch folder of its own."""
-        if self._servers_environment:
-            return self._servers_environment
+    def environment(self, tenant: int) -> Environment:
+        """With the server's scratch folder, or with no server one of its own."""
         self.route = self.route or (self.link.ask(messages.NewRoute()) if self.link else None)
-        scratch = tempfile.mkdtemp(prefix="harness-")
-        self.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        environment = Environment(self.scenario.layer, self.run.plan.device, scratch, self.run.token, self.route)
+        if not (scratch := self._servers_scratch):
+            scratch = tempfile.mkdtemp(prefix="harness-")
+            self.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        return self._environment(tenant, scratch)
+
+    def _environment(self, tenant: int, scratch: str) -> Environment:
+        plan, share_pct = self.run.plan, self.run.plan.share_of(self.scenario, tenant)
+        environment = Environment(
+            self.scenario.layer, plan.device, scratch, self.run.token, self.route, tenant, share_pct
+        )
         self.secrets |= environment.secrets
         return environment
 
     def fork_server(
-        self, environment: Environment, overrides: dict[str, str], deadline: float, modules: tuple[str, ...] = ()
+        self, tenant: int, overrides: dict[str, str], deadline: float, modules: tuple[str, ...] = ()
     ) -> ForkServer | None:
-        if (env := environment.before_fork(overrides)) is None:
+        if (env := self._environment(tenant, scratch="").before_fork(overrides)) is None:
             return None
         # A control shows how far two processes differ, so it has nothing in common with native's.
         owner = None if self.scenario.layer or self.scenario.name == NATIVE else self.scenario.name
@@ -149,14 +154,16 @@ class LinkAndServer:
         self.use_link(None)
         mode, began = self.scenario.mode, time.monotonic()
         deadline = began + self.run.plan.timeout_s
-        self._servers_environment = environment = self.environment()
+        tenant = self.scenario.tenant or 1
+        environment = self.environment(tenant)
+        self._servers_scratch = environment.scratch
         command = environment.command(mode.server)
         can_fork = mode.survives_fork and module_in(command)
         self.server = self.launch(
             "server",
             command,
             environment.variables(mode.server_env),
-            self.fork_server(environment, mode.server_env, deadline) if can_fork else None,
+            self.fork_server(tenant, mode.server_env, deadline) if can_fork else None,
             namespaces=self.route.server_namespaces if self.route else (),
             cores=self.run.cores.servers,
             scratch=environment.scratch,
@@ -185,7 +192,7 @@ class LinkAndServer:
     def _stop(self) -> None:
         self.cleanup.close()
         self._collect_log()
-        self._processes, self.server, self.route, self._servers_environment = [], None, None, None
+        self._processes, self.server, self.route, self._servers_scratch = [], None, None, None
         if self.link:
             self.link.ask(messages.Rest())
 

@@ -25,6 +25,7 @@ from harness.rpc import requests as rpc
 from harness.rpc.child import FaultError, fault_from, python_module
 from harness.rpc.requests import Request, Response
 from harness.worker.libraries import found_among, mapped_files
+from harness.worker.limits import usable_bytes
 
 T = TypeVar("T")
 
@@ -32,9 +33,13 @@ T = TypeVar("T")
 _CHECK_TIMEOUT_S = 3600
 # NVML averages utilisation over up to a second.
 _UTILISATION_PERIOD_S = 1.2
+# Unlike a card's, the host's memory must keep room for every other program.
+_HOST_MEMORY_SHARE = 0.5
 
 
 class Service:
+    _run: RunContext
+
     def __init__(self) -> None:
         self._scenarios: dict[str, LinkAndServer] = {}
         self._workers: dict[WorkerId, Worker] = {}
@@ -89,19 +94,36 @@ class Service:
                 self._card = CardReader.find(card.uuid if card else None)
                 token = token or os.environ.get("HARNESS_VGPU_TOKEN", "")
                 forks = self._fork_servers, self._links_fork_servers
-                run = RunContext(plan, assign_cores(), self._card, token, secrets_of(plan), files, *forks)
-                self._scenarios = {scenario.name: LinkAndServer(scenario, run) for scenario in plan.scenarios}
+                cores = assign_cores(len(plan.tenants) or 1)
+                self._run = RunContext(plan, cores, self._card, token, secrets_of(plan), files, *forks)
+                self._scenarios = {scenario.name: LinkAndServer(scenario, self._run) for scenario in plan.scenarios}
                 return self._card is not None
             case rpc.ReadIdleCard():
                 is_rested = time.monotonic() - self._last_busy > _UTILISATION_PERIOD_S
                 return self._card and self._card.idle(with_utilisation=is_rested)
-            case rpc.BeginRound(left_s):
-                scenarios = (each.scenario for each in self._scenarios.values())
-                products = {each.layer.product if each.layer else each.name for each in scenarios}
-                self._fork_servers.begin_round(len(products), left_s)
+            case rpc.ReadFreeMemory():
+                if self._run.plan.device == "cpu":
+                    return int(usable_bytes() * _HOST_MEMORY_SHARE)
+                return self._card and self._card.free_bytes()
+            case rpc.BeginRound():
+                self._begin_round(request)
                 return None
             case _:
                 return self._in_scenario(request)
+
+    def _begin_round(self, request: rpc.BeginRound) -> None:
+        plan = self._run.plan
+        kinds = {
+            (each.layer.product if each.layer else each.name, plan.share_of(each, tenant))
+            for each in plan.scenarios
+            for tenant in plan.tenant_numbers or [1]
+        }
+        self._fork_servers.begin_round(len(kinds), request.left_s)
+        deadline = time.monotonic() + plan.timeout_s
+        with ThreadPoolExecutor(len(request.coming) or 1) as pool:
+            # Whatever goes wrong does so again when that worker starts, and is then its fault.
+            for each in request.coming:
+                pool.submit(Worker(self._scenarios[each.scenario]).fork_server, each, deadline)
 
     def _in_scenario(self, request: rpc.ScenarioRequest | rpc.WorkerRequest) -> object:
         shared = self._scenarios[request.scenario]

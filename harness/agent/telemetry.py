@@ -107,6 +107,10 @@ class CardReader:
         percents = [sample.sampleValue.uiVal for sample in samples if sample.timeStamp > began_us][1:]
         return sum(percents) / len(percents) if percents else None
 
+    def free_bytes(self) -> int | None:
+        memory = _read(pynvml.nvmlDeviceGetMemoryInfo, self._own)
+        return None if memory is None else int(memory.free)
+
     def _memory_used(self) -> int | None:
         # Version 2 leaves out what the driver reserves for itself.
         memory = _read(pynvml.nvmlDeviceGetMemoryInfo, self._own, pynvml.nvmlMemory_v2)

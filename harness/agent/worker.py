@@ -1,6 +1,7 @@
 """The agent's handle on one worker."""
 
 import functools
+import math
 import os
 import time
 from collections import defaultdict
@@ -11,14 +12,13 @@ from typing import cast
 from msgspec.structs import replace
 
 from harness.agent.disturbances import PauseWatch, read_cpu_use
-from harness.agent.environment import Environment
 from harness.agent.forking import ForkServer
 from harness.agent.network import messages
 from harness.agent.process import Responder
 from harness.agent.scenario import LinkAndServer
 from harness.agent.unpacking import unpack
 from harness.plan.catalogue import imported_ahead
-from harness.plan.model import Link, Workload
+from harness.plan.model import Link
 from harness.results.records import CausalTest, Startup, Turn
 from harness.rpc import requests as rpc
 from harness.rpc.child import FaultError, fault_with, python_module
@@ -44,6 +44,7 @@ class Worker:
         # --timeout counts only the time spent on one cell, and not its waits for the others. A cell has one link.
         self._spent_s: dict[Link | None, float] = defaultdict(float)
         self._pauses = PauseWatch(shared.members)
+        self._patience_s = math.inf
 
     def handle(self, request: rpc.WorkerRequest) -> object:
         link = request.link if isinstance(request, rpc.TakeTurn) else None
@@ -52,7 +53,12 @@ class Worker:
         if isinstance(request, rpc.StartWorker | rpc.Load):
             self._spent_s.clear()
         is_free = isinstance(request, rpc.StartWorker | rpc.TestCause) or getattr(request, "is_check", False)
-        answer = self._handle(request, began + timeout_s - (0 if is_free else self._spent_s[link]))
+        if isinstance(request, rpc.KeepBusy):
+            self._patience_s = request.patience_s
+        left_s = min(timeout_s - (0 if is_free else self._spent_s[link]), self._patience_s)
+        answer = self._handle(request, began + left_s)
+        if isinstance(request, rpc.Rest):
+            self._patience_s = math.inf
         self._spent_s[link] += 0 if is_free else time.monotonic() - began
         return answer
 
@@ -61,6 +67,9 @@ class Worker:
         match request:
             case rpc.StartWorker():
                 return self._start(request, deadline)
+            case rpc.StopWorker():
+                self._child.stop()
+                return None
             case rpc.Load(_, name) if self._workloads[name].trains and not self._scenario.mode.trains:
                 raise FaultError(fault_with("its product file says that it cannot train", "unsupported"))
             case rpc.Load(undelayed=True):
@@ -82,39 +91,36 @@ class Worker:
             case _:
                 return self._child.ask(cast(rpc.Request[object], request), deadline, server)
 
-    def _start(self, request: rpc.StartWorker, deadline: float) -> Startup:
-        environment, device = self._shared.environment(), self._run.plan.device
-        workloads = [self._workloads[name] for name in request.workloads]
+    def fork_server(self, request: rpc.StartWorker, deadline: float) -> ForkServer | None:
         # A command's worker imports little, and must show what the product maps into a new process.
-        forks = None
-        if request.module == "harness.worker":
-            modules = tuple(dict.fromkeys(imported_ahead(each, device) for each in workloads if not each.is_users))
-            modules += _FOR_OWN_DEVICES if self._scenario.mode.imports and not modules else ()
-            forks = self._shared.fork_server(environment, self._scenario.mode.env, deadline, modules)
+        if request.module != "harness.worker":
+            return None
+        shipped = (self._workloads[name] for name in request.workloads if not self._workloads[name].is_users)
+        modules = tuple(dict.fromkeys(imported_ahead(each, self._run.plan.device) for each in shipped))
+        modules += _FOR_OWN_DEVICES if self._scenario.mode.imports and not modules else ()
+        return self._shared.fork_server(request.worker.tenant, self._scenario.mode.env, deadline, modules)
+
+    def _start(self, request: rpc.StartWorker, deadline: float) -> Startup:
+        forks = self.fork_server(request, deadline)
         try:
-            return self._start_from(forks, request.module, environment, workloads, deadline)
+            return self._start_from(forks, request, deadline)
         except FaultError as error:
             if not forks or error.fault.status == "timeout" or not self._scenario.mode.survives_fork:
                 raise
         self._child.stop()
-        startup = self._start_from(None, request.module, self._shared.environment(), workloads, deadline)
+        startup = self._start_from(None, request, deadline)
         forks.give_up()
         return startup
 
-    def _start_from(
-        self,
-        forks: ForkServer | None,
-        module: str,
-        environment: Environment,
-        workloads: list[Workload],
-        deadline: float,
-    ) -> Startup:
+    def _start_from(self, forks: ForkServer | None, request: rpc.StartWorker, deadline: float) -> Startup:
         plan, mode, shared, began = self._run.plan, self._scenario.mode, self._shared, time.monotonic()
+        environment, cores = shared.environment(request.worker.tenant), self._run.cores
+        workloads = [self._workloads[name] for name in request.workloads]
         self._child = Responder(
             functools.partial(
                 shared.launch,
                 "worker",
-                [*environment.command(mode.prefix), *python_module(module)],
+                [*environment.command(mode.prefix), *python_module(request.module)],
                 environment.variables(mode.env),
                 forks,
                 namespaces=shared.route.worker_namespaces if shared.route else (),
@@ -133,11 +139,11 @@ class Worker:
             workloads=unpack(workloads, self._run.files, Path(environment.scratch)),
             watched_libraries=tuple(self._libraries.values()),
             watched_attributes=attributes if any(proof.asks_the_driver for proof in self._proofs) else None,
-            timing_core=self._run.cores.timing,
+            timing_core=cores.timing.get(request.worker.tenant),
         )
         card = self._child.ask(settings, deadline, shared.server)
         # With the imports, so that a forked worker compares with a fresh one.
-        return Startup(time.monotonic() - began + (forks.imports_s if forks else 0), card=card)
+        return Startup(time.monotonic() - began + (forks.imports_s if forks else 0), card=card, cores=cores.usable)
 
     def _take_turn(self, request: rpc.TakeTurn, deadline: float) -> Turn:
         link = self._shared.link

@@ -21,7 +21,7 @@ def averaged_cells(summary: Summary) -> dict[str, list[Cell]]:
     """By scenario."""
     cells: dict[str, list[Cell]] = {column.scenario: [] for column in summary.columns}
     for cell in summary.cells:
-        if cell.ratio and cell.workload not in summary.set_apart:
+        if cell.ratio and cell.workload not in summary.set_apart and not cell.tenant:
             cells[cell.scenario].append(cell)
     return cells
 

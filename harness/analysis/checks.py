@@ -10,10 +10,18 @@ from harness.results.records import CellSample
 
 # Long enough that what begins in the first ten seconds has time to show.
 CHECK_S = 12.0
+# A product file's `burst` must fit into the first half.
+_HINTS = 2.5
+# A time that is still changing gets half as long again, this often.
+CHECK_EXTENSIONS = 4
 # With its start-up, for planning.
 CHECK_COST_S = 17.0
 # The most of a --time-budget that checks may take.
 CHECKS_SHARE = 0.7
+
+
+def check_s(scenario: Scenario) -> float:
+    return max(CHECK_S, _HINTS * scenario.warm_up_s)
 
 
 class Checks:

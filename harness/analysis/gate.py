@@ -72,7 +72,7 @@ class Judgement(NamedTuple):
 def judge(
     summary: Summary, limits_pct: Mapping[str, float], baseline: Summary | None = None, max_growth_pct: float = 0.0
 ) -> Judgement:
-    scenarios = [column.scenario for column in summary.columns[1:]]
+    scenarios = [column.scenario for column in summary.columns_with_losses]
     if not scenarios:
         raise UsageError("these results hold only native, so there is no loss to check; measure another scenario too")
     gated = [name for name in scenarios if baseline or name in limits_pct]
@@ -140,7 +140,7 @@ def _losses(summary: Summary, limits_pct: Mapping[str, float]) -> Iterator[Limit
 
 def _growths(summary: Summary, baseline: Summary, limit_pct: float) -> Iterator[Limit | Gap]:
     now, before = summary.cells_by_name(), baseline.cells_by_name()
-    if not any(scenario != NATIVE for _, scenario in now.keys() & before.keys()):
+    if not any(summary.sharings or scenario != NATIVE for _, scenario in now.keys() & before.keys()):
         raise UsageError("the baseline has none of these models under these scenarios; give one of the same comparison")
 
     def growth(scenario: str, workload: str | None, models: int, new: Ratio, old: Ratio) -> Limit:

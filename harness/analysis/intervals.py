@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
@@ -50,6 +50,14 @@ class Loss(Struct, frozen=True):
         return self.low_pct is not None and self.high_pct is not None and self.low_pct <= 0 <= self.high_pct
 
 
+class Estimate(Struct, frozen=True):
+    """A positive figure that is no loss. Its bounds are None when there are too few rounds."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
 class Ratio(NamedTuple):
     value: float
     # Each round's part in the error of log(value); their squares add up to its variance.
@@ -73,6 +81,10 @@ class Ratio(NamedTuple):
         p_value = 2 * float(stdtr(self.freedom, -t))
         return Loss(_percent(self.value), _percent(self.value / reach), _percent(self.value * reach), p_value)
 
+    def estimate(self) -> Estimate:
+        loss = self.loss()
+        return Estimate(self.value, *(1 + bound / 100 for bound in (loss.low_pct, loss.high_pct) if bound is not None))
+
 
 def mean_ms(timings: Iterable[Timing]) -> float:
     means, weights = zip(*timings, strict=True)
@@ -85,11 +97,20 @@ def paired_ratio(scenario: Mapping[int, Timing], native: Mapping[int, Timing]) -
     if not rounds:
         return None
     own, natively = ([side[number] for number in rounds] for side in (scenario, native))
-    count, value = len(rounds), mean_ms(own) / mean_ms(natively)
-    if count == 1:
+    without_each = _means_without_each(own) / _means_without_each(natively) if rounds[1:] else ()
+    return _with_errors(mean_ms(own) / mean_ms(natively), rounds, without_each)
+
+
+def jackknifed(rounds: Sequence[int], figure: Callable[[Sequence[int]], float]) -> Ratio | None:
+    """Any positive figure that can be worked out from some of the rounds."""
+    without_each = (figure([other for other in rounds if other != number]) for number in rounds)
+    return _with_errors(figure(rounds), rounds, without_each) if rounds else None
+
+
+def _with_errors(value: float, rounds: Sequence[int], without_each: Iterable[float]) -> Ratio:
+    if (count := len(rounds)) == 1:
         return Ratio(value, {}, 0)
-    ratios = _means_without_each(own) / _means_without_each(natively)
-    without = dict(zip(rounds, map(math.log, ratios), strict=True))
+    without = dict(zip(rounds, map(math.log, without_each), strict=True))
     centre, scale = math.fsum(without.values()) / count, math.sqrt((count - 1) / count)
     return Ratio(value, {number: scale * (centre - each) for number, each in without.items()}, count - 1)
 

@@ -22,6 +22,8 @@ _NOT_INTERLEAVED = Caution(
 def merge_shards(shards: Sequence[Summary]) -> Summary:
     if len(shards) == 1:
         return shards[0]
+    if any(shard.sharings for shard in shards):
+        return _side_by_side(shards)
     _require_different_models(shards)
     limits = {shard.max_loss_pct for shard in shards} - {None}
     if len(limits) > 1:
@@ -33,6 +35,24 @@ def merge_shards(shards: Sequence[Summary]) -> Summary:
     merged.max_loss_pct, merged.fits = next(iter(limits), None), [fit for shard in shards for fit in shard.fits]
     merged.interleaved = shards[0].interleaved
     return with_averages(merged)
+
+
+def _side_by_side(runs: Sequence[Summary]) -> Summary:
+    """Runs of `share` keep their own tables, since a tenant's figures hold only beside its own neighbours."""
+    for run in (each for each in runs if not each.sharings):
+        raise UsageError(f"{run.sources[0].path} has no tenants, and other inputs have; report it apart")
+    names = [run.sources[0].name for run in runs]
+    if len(set(names)) < len(names):
+        raise UsageError("two of these runs have folders of the same name; give each run once, or rename one")
+    named = []
+    for run, name in zip(runs, names, strict=True):
+        rows = {row: f"{row} ({name})" for row in run.workloads}
+        cells = [replace(cell, workload=rows[cell.workload]) for cell in run.cells]
+        # Shares differ with the number of tenants, and each run's own table has them in its headings.
+        columns = [replace(each, label=each.loss_label, limits=None, quantities={}) for each in run.columns]
+        sharings = [replace(each, rows=list(rows.values())) for each in run.sharings]
+        named.append(replace(run, workloads=list(rows.values()), cells=cells, columns=columns, sharings=sharings))
+    return replace(_joined(named), interleaved=True, sharings=[each for run in named for each in run.sharings])
 
 
 def compare_apart(parts: Sequence[Summary]) -> Summary:

@@ -102,7 +102,7 @@ def _inconclusive(history: History, kind: str, cells: list[Cell], wording: str) 
 
 def _named(history: History, cells: Iterable[tuple[str, str]]) -> str:
     workloads, scenarios = (list(dict.fromkeys(side)) for side in zip(*cells, strict=True))
-    labels = [history.scenarios[name].label for name in scenarios]
+    labels = list(dict.fromkeys(history.scenarios[name].label for name in scenarios))
     rows = "every model" if len(workloads) == len(history.workloads) > 1 else _listed(workloads)
     return f"{rows} under {_listed(labels)}"
 

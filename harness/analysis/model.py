@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from harness.analysis.intervals import Loss, Ratio
+from harness.analysis.intervals import Estimate, Loss, Ratio
 from harness.analysis.latency import Line, Reach, Shape
 from harness.analysis.proofs import Status
 from harness.plan.model import NATIVE, Link
-from harness.results.records import Hosts, Machine, Telemetry
+from harness.results.records import Hosts, Machine, QuotaTest, Telemetry
 
 HARNESS = "harness"
 
@@ -28,6 +28,25 @@ class Times(Struct):
     first_step_s: float | None = None
     sent_bytes_per_step: float | None = None
     received_bytes_per_step: float | None = None
+
+
+class TenantFigures(Struct):
+    """What a cell of `share` has beside its mean and its loss, which are those beside the other tenants."""
+
+    number: int
+    workload: str
+    share_pct: int | None
+    # Alone and native.
+    native_ms: float | None = None
+    native_p99_ms: Estimate | None = None
+    p99_ms: Estimate | None = None
+    p99_loss: Loss | None = None
+    # The product's own cost: for the tenant alone, and against the same tenants together natively.
+    alone_loss: Loss | None = None
+    loss_beside_native: Loss | None = None
+    # Its rate over its native rate alone, if it can fill the card.
+    achieved_share: Estimate | None = None
+    alone_share: Estimate | None = None
 
 
 class Cell(Struct):
@@ -61,6 +80,7 @@ class Cell(Struct):
     source: int = 0
     # The loss with its errors, from which averages and changes get their intervals.
     ratio: Ratio | None = None
+    tenant: TenantFigures | None = None
 
     @property
     def is_unproven(self) -> bool:
@@ -120,6 +140,26 @@ class Fit(Struct):
     predictions: list[Prediction]
 
 
+class SharedColumn(Struct):
+    """All the tenants under one scenario."""
+
+    scenario: str
+    label: str
+    total_throughput: Estimate | None = None
+    fairness: Estimate | None = None
+    quota: QuotaTest | None = None
+
+
+class Sharing(Struct):
+    """One run of `share`."""
+
+    # Its tenants, as the summary's rows.
+    rows: list[str]
+    columns: list[SharedColumn]
+    # Of the first tenant.
+    load_pct: float | None
+
+
 class Caution(Struct, frozen=True):
     """A reason to doubt figures that have passed their proofs, or a note on how they were measured."""
 
@@ -176,10 +216,17 @@ class Summary(Struct):
     # Of a sweep.
     max_loss_pct: float | None = None
     fits: list[Fit] = []
+    # One for each source, if the rows are tenants.
+    sharings: list[Sharing] = []
 
     @property
     def averaged_workloads(self) -> list[str]:
-        return [name for name in self.workloads if name not in self.set_apart]
+        return [name for name in self.workloads if name not in self.set_apart and not self.sharings]
+
+    @property
+    def columns_with_losses(self) -> list[Column]:
+        """Tenants lose to each other natively too."""
+        return self.columns if self.sharings else self.columns[1:]
 
     @property
     def all_ok(self) -> bool:

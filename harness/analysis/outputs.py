@@ -43,7 +43,7 @@ class Reference:
                 self._replay_spread = math.inf
             elif sample.later_outputs and evidence.after_steps:
                 self._replayed_steps = evidence.after_steps
-                self._replay_spread = _farthest(evidence.outputs, sample.later_outputs[-1])
+                self._replay_spread = farthest(evidence.outputs, sample.later_outputs[-1])
 
     @property
     def can_check_late_steps(self) -> bool:
@@ -77,7 +77,7 @@ class Reference:
             if len(tolerances) == len(self._tolerances[0]):
                 tolerances = list(map(max, tolerances, self._tolerances[0]))
             # In a step that keeps state, differences of rounding grow from step to step.
-            early = max(map(_farthest, loaded.outputs, self._steps)) * own.after_steps
+            early = max(map(farthest, loaded.outputs, self._steps)) * own.after_steps
             grown = _SPREAD_FACTOR * max(early, self._replay_spread * max(own.after_steps / self._replayed_steps, 1))
             if self._is_stateless or not grown:
                 return own.outputs, native.outputs, tolerances
@@ -113,7 +113,7 @@ def _mismatch(outputs: Outputs, expected: Outputs, tolerances: list[float]) -> s
     return None
 
 
-def _farthest(outputs: Outputs, again: Outputs) -> float:
+def farthest(outputs: Outputs, again: Outputs) -> float:
     return max((_spread(tensor, again, index) for index, tensor in enumerate(outputs)), default=0.0)
 
 

@@ -17,6 +17,7 @@ Status = Literal[
     "off-target",
     "unsupported",
     "unsettled",
+    "overloaded",
     "pending",
     "unverified",
 ]

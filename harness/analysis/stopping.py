@@ -39,10 +39,10 @@ def needs(history: History) -> list[Need]:
 
 def _need(history: History, workload: Workload) -> Need | None:
     verdicts = judge_row(history, workload.name)
-    live = [each for each in history.plan.scenarios if _is_live(history, workload.name, each.name, verdicts[each.name])]
+    live = [each for each in history.plan.scenarios if is_live(history, workload.name, each.name, verdicts[each.name])]
     if not live or live[0].name != NATIVE:
         return None
-    fewest = min(_rounds(history, workload.name, scenario.name) for scenario in live)
+    fewest = min(rounds_done(history, workload.name, scenario.name) for scenario in live)
     if len(history.plan.scenarios) == 1:
         return Need(workload, live, math.inf, fewest, 0) if fewest < MIN_ROUNDS else None
     ratios = [history.ratio_to_native(workload.name, scenario.name) for scenario in live[1:]]
@@ -54,7 +54,7 @@ def _need(history: History, workload: Workload) -> Need | None:
     return Need(workload, live, widest, fewest, (native + max(others, default=0.0)) / allowed)
 
 
-def _rounds(history: History, workload: str, scenario: str) -> int:
+def rounds_done(history: History, workload: str, scenario: str) -> int:
     """As far as they oblige the run to go on."""
     attempts, spoiled = len(history.attempts(workload, scenario)), history.spoiled[workload, scenario]
     if attempts >= _MAX_ATTEMPTS:
@@ -71,6 +71,6 @@ def _turn_variance(history: History, workload: str, scenario: str) -> float:
     return fmean(np.var(each / each.mean(), ddof=1) for each in means) if means else 0.0
 
 
-def _is_live(history: History, workload: str, scenario: str, verdict: Verdict) -> bool:
+def is_live(history: History, workload: str, scenario: str, verdict: Verdict) -> bool:
     tries = sum(scenario in row for row in history.rows[workload].values())
     return verdict.status in (*WITH_FIGURES, "pending") or tries < _ROUNDS_TO_CLEAR.get(verdict.status, 0)

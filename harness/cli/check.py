@@ -38,16 +38,19 @@ def check(
         raise UsageError("--max-growth is measured from a baseline; add --baseline RUN")
     growth_pct = 100 * parse_fraction(_DEFAULT_GROWTH if max_growth is None else max_growth, "--max-growth")
     summary = load_summary(sources, unit)
-    limits_pct = limits_by_scenario(max_loss or [], summary.columns[1:])
+    limits_pct = limits_by_scenario(max_loss or [], summary.columns_with_losses)
     judgement = judge(summary, limits_pct, load_summary(baseline, unit) if baseline else None, growth_pct)
     print(render_verdict(summary, judgement), end="", flush=True)
     raise typer.Exit(_EXIT_CODES[judgement.outcome])
 
 
 def limits_by_scenario(given: list[str], columns: list["Column"]) -> dict[str, float]:
-    """By scenario. One that names no scenario holds for all the others."""
+    """By scenario. One that names no scenario holds for all the others, except that of tenants' native one,
+    which no product can be blamed for.
+    """
     from harness.importers.readings import scenario_named
     from harness.plan.files import unknown
+    from harness.plan.model import NATIVE
     from harness.plan.units import parse_fraction
 
     exact = {column.scenario: column.scenario for column in columns}
@@ -61,4 +64,5 @@ def limits_by_scenario(given: list[str], columns: list["Column"]) -> dict[str, f
         if scenario in limits:
             raise UsageError(f"--max-loss gives {name or 'every scenario'} two limits; keep one")
         limits[scenario] = 100 * parse_fraction(percent, "--max-loss")
-    return {name: limit for name in exact if (limit := limits.get(name, limits.get(None))) is not None}
+    usual = {name: limits.get(None) for name in exact if name != NATIVE or len(exact) == 1}
+    return {name: limit for name in exact if (limit := limits.get(name, usual.get(name))) is not None}

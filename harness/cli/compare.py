@@ -1,4 +1,3 @@
-import shlex
 import signal
 import sys
 from pathlib import Path
@@ -7,12 +6,12 @@ from typing import Any
 import typer
 
 from harness.cli import flags
-from harness.plan.options import Options
+from harness.plan.options import OF_SHARE, OF_SWEEP, Options
 
 _INTERRUPTED = 130
 
 
-@flags.with_options(name for name in Options.__struct_fields__ if name not in ("rtt", "max_loss"))
+@flags.with_options(name for name in Options.__struct_fields__ if name not in (*OF_SWEEP, *OF_SHARE))
 def compare(
     run_dir: flags.RunDir = None, resume: flags.Resume = False, output_format: flags.Format = "md", **given: Any
 ) -> None:
@@ -36,7 +35,7 @@ def compare(
     summary = summarise(comparison.run, folder)
     print(render(summary), end="", flush=True)
     if interrupted:
-        print(f"Interrupted. To finish: harness compare --resume --run-dir {shlex.quote(str(folder))}", file=sys.stderr)
+        print(f"Interrupted. To finish: {comparison.resuming_command}", file=sys.stderr)
         raise typer.Exit(_INTERRUPTED)
     for warning in unshown_warnings(summary, output_format):
         print(f"Warning: {warning}", file=sys.stderr)

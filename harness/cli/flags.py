@@ -33,13 +33,14 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def with_options(names: Iterable[str]) -> Callable[[Verb], Verb]:
+def with_options(names: Iterable[str], **own_help: str) -> Callable[[Verb], Verb]:
     """Gives a verb that takes **given a flag for each of those options. Typer reads flags from the signature."""
 
     def add_flags(verb: Verb) -> Verb:
         flags = []
         for name in names:
             (described,) = Options.__annotations__[name].__metadata__
+            described = described._replace(text=own_help.get(name, described.text))
             kind = Annotated[list[str] | None if name in (*LISTS, "set") else str | None, text(*described)]  # type: ignore[valid-type]
             flags.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
         *own, _ = (each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(verb).parameters.values())

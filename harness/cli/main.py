@@ -12,6 +12,7 @@ from harness.cli.flags import Command
 from harness.cli.listing import list_known
 from harness.cli.report import report
 from harness.cli.serve import serve
+from harness.cli.share import share
 from harness.cli.sweep import sweep
 from harness.errors import HarnessError, UsageError
 
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for verb in (compare, sweep, report, check, doctor, list_known, serve):
+for verb in (compare, sweep, share, report, check, doctor, list_known, serve):
     app.command("list" if verb is list_known else None, cls=Command)(verb)
 
 

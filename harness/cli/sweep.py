@@ -2,12 +2,12 @@ from typing import Any
 
 from harness.cli import flags
 from harness.cli.compare import compare
-from harness.plan.options import Options
+from harness.plan.options import OF_SHARE, Options
 
 _DEFAULT_RTTS = "0,0.6ms,2ms,10ms"
 
 
-@flags.with_options(Options.__struct_fields__)
+@flags.with_options(name for name in Options.__struct_fields__ if name not in OF_SHARE)
 def sweep(
     run_dir: flags.RunDir = None, resume: flags.Resume = False, output_format: flags.Format = "md", **given: Any
 ) -> None:

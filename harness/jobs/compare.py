@@ -14,7 +14,9 @@ from harness.errors import HarnessError, UsageError
 from harness.hosts.connection import LostAgentError
 from harness.hosts.placement import open_hosts
 from harness.measure.pool import Stopwatch
-from harness.measure.schedule import Progress, Schedule
+from harness.measure.rounds import Progress
+from harness.measure.schedule import Schedule
+from harness.measure.tenant_schedule import TenantSchedule
 from harness.plan.options import Options
 from harness.plan.redaction import redact
 from harness.plan.resolve import resolve, resolve_scenarios
@@ -37,14 +39,20 @@ class Comparison(NamedTuple):
     preparation: rpc.Prepare
     stopwatch: Stopwatch
 
+    @property
+    def resuming_command(self) -> str:
+        verb = "share" if self.run.header.plan.tenants else "compare"
+        return f"harness {verb} --resume --run-dir {shlex.quote(str(self.writer.folder))}"
+
     def measure(self, progress: Progress) -> None:
         if self.run.header.finished_rounds is None:
             try:
                 require(self.agent, self.preparation)
-                Schedule(self.run, self.agent, self.writer, self.stopwatch, progress).complete()
+                schedule = TenantSchedule if self.run.header.plan.tenants else Schedule
+                schedule(self.run, self.agent, self.writer, self.stopwatch, progress).complete()
             except LostAgentError as error:
-                resume = f"harness compare --resume --run-dir {shlex.quote(str(self.writer.folder))}"
-                raise HarnessError(f"{error}; what was measured is saved, so finish it with: {resume}") from error
+                advice = f"what was measured is saved, so finish it with: {self.resuming_command}"
+                raise HarnessError(f"{error}; {advice}") from error
             self.writer.finish(self.run)
         # The run is safe by now, and the working directory may be read-only.
         with suppress(OSError):

@@ -103,6 +103,8 @@ def _scenarios(inputs: list[_Input]) -> Iterator[Summary]:
     taken: dict[tuple[Path, str | None, str], _Input] = {}
     for given in inputs:
         summary, scenario = _read(given), scenario_named(given.name or "")
+        if summary.sharings:
+            raise UsageError(f"{given.path} is a run of share, which has its own native; give it without a name")
         column = _chosen_column(given, summary, scenario.name)
         table = None if summary.sources[0].tool == HARNESS else given.part
         first = taken.setdefault((Path(summary.sources[0].path).resolve(), table, column.scenario), given)

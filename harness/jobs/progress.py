@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from harness.measure.schedule import Progress
+from harness.measure.rounds import Progress
 from harness.report.figures import printable
 
 

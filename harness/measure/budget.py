@@ -15,7 +15,7 @@ _OWED_SHARE_S = 0.08
 # What all the turns of a first round may take, however short the budget.
 _FIRST_TURNS_S = 3
 # Rounds vary, and the run should end inside its budget.
-_MARGIN = 1.05
+MARGIN = 1.05
 # Whichever row comes first also pays for the libraries that load on first use.
 _STARTUP_MARGIN = 1.4
 # Kept in hand while intervals are still owed, since the round that is cut would be the one that gives them.
@@ -76,7 +76,7 @@ class Budget:
 
     def next_round(self, needs: list[Need], elapsed_s: float) -> dict[str, float]:
         """The rows to measure, with the share of each of their cells. Every cell gets one round regardless."""
-        left_s, least = self.left_s(elapsed_s) / _MARGIN, 1 if self.is_binding else MIN_ROUNDS
+        left_s, least = self.left_s(elapsed_s) / MARGIN, 1 if self.is_binding else MIN_ROUNDS
         if any(need.workload.name not in self.rows for need in needs):
             share_s = self._first_share(sum(len(need.scenarios) for need in needs))
             return {need.workload.name: share_s for need in needs if need.rounds < least or left_s > self.startup_s}

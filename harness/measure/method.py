@@ -35,7 +35,7 @@ class StepMethod(Method):
     def take_turns(self, row: RowSampler) -> None: ...
 
     def measure(self, row: RowSampler) -> None:
-        _load(row)
+        load(row)
         self.settle(row)
         with row.noting_host_load():
             self.take_turns(row)
@@ -45,8 +45,8 @@ class StepMethod(Method):
         prove_waiting(row, row.alive() if row.task.is_new else untested)
         if row.task.is_new:
             with row.once_only():
-                _watch_card(row)
-                _repeat_native(row)
+                watch_card(row)
+                repeat_native(row)
         row.ask_all(map(rpc.Unload, row.samples))
 
 
@@ -72,9 +72,9 @@ def gather_evidence(row: RowSampler) -> None:
         row.samples[worker].evidence = evidence
 
 
-def _load(row: RowSampler) -> None:
-    name = row.task.workload.name
-    for worker, loaded in row.ask_all(rpc.Load(each, name, _may_load_undelayed(row, each)) for each in row.samples):
+def load(row: RowSampler) -> None:
+    waiting = {worker: sample.workload for worker, sample in row.samples.items() if not sample.loaded}
+    for worker, loaded in row.ask_all(rpc.Load(*each, _may_load_undelayed(row, each[0])) for each in waiting.items()):
         row.samples[worker].loaded = loaded
         # Turns are planned by this. Only a shared worker can lack an earlier time, and its steps are all alike.
         if loaded.undelayed and (timed := row.timed_earlier(worker) or row.ask(rpc.TakeTurn(worker))):
@@ -88,7 +88,7 @@ def _may_load_undelayed(row: RowSampler, worker: WorkerId) -> bool:
     return bool(link and link.rtt_s and not link.packet_loss and row.timed_earlier(worker))
 
 
-def _watch_card(row: RowSampler) -> None:
+def watch_card(row: RowSampler) -> None:
     header = row.task.history.run.header
     # With a server host, the steps and the card are on two machines, which begin less exactly together.
     margin_s = 0.25 if header.options.server_host else 0.015
@@ -106,9 +106,9 @@ def _watch_card(row: RowSampler) -> None:
             row.samples[worker].telemetry = telemetry
 
 
-def _repeat_native(row: RowSampler) -> None:
+def repeat_native(row: RowSampler) -> None:
     """Shows how far native's outputs differ by themselves: at first and, if its steps differ, after as many again."""
-    for worker in row.alive([NATIVE_WORKER]):
+    for worker in (each for each in row.alive() if each.scenario == NATIVE):
         sample = row.samples[worker]
         row.ask(rpc.Unload(worker))
         if not (again := row.ask(rpc.Load(worker, row.task.workload.name))):

@@ -1,6 +1,6 @@
 """The workers of one round."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -51,7 +51,7 @@ class WorkerPool:
         self._running: dict[str, float | None] = {}
         self._workers: dict[WorkerId, Startup] = {}
         # What those workers can load.
-        self._workloads: tuple[str, ...] = ()
+        self._workloads: dict[WorkerId, tuple[str, ...]] = {}
         self._cannot_start: dict[str, Fault] = {}
 
     def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
@@ -84,18 +84,21 @@ class WorkerPool:
                 with self.stopwatch.adding_to(self.startups_s):
                     self._round.closing_probes |= self._needed([rpc.ProbeLink(name, calibrates=False)])
 
-    def start(self, workers: list[WorkerId], module: str, workloads: tuple[str, ...]) -> dict[WorkerId, Fault]:
-        """Leaves just these up, each after its server, and gives the faults of those that cannot be."""
-        owners = list(dict.fromkeys(map(self.owner_of, workers)))
+    def start(self, workers: Mapping[WorkerId, tuple[str, ...]], module: str) -> dict[WorkerId, Fault]:
+        """Leaves just these up, each after its server and able to load its workloads. Gives the faults of the rest."""
+        owners = {self.owner_of(worker): workloads for worker, workloads in workers.items()}
         wanted = {each.scenario for each in owners}
-        self.stop(self._running.keys() - (wanted if workloads == self._workloads else set()))
-        self._workloads = workloads
+        outdated = {each.scenario for each, own in owners.items() if self._workloads.get(each, own) != own}
+        self.stop(self._running.keys() - (wanted - outdated))
+        self._workloads |= owners
         with self.stopwatch.adding_to(self.startups_s):
+            self.ask_all([rpc.StopWorker(each) for each in self._workers if each not in owners])
+            self._keep_only(owners)
             down = wanted - self._running.keys() - self._cannot_start.keys()
             self._running |= dict.fromkeys(down)
             self._running |= self._needed([rpc.StartServer(name) for name in sorted(down)])
             new = [each for each in owners if each not in self._workers and each.scenario not in self._cannot_start]
-            startups = self.ask_all([rpc.StartWorker(each, module, workloads) for each in new])
+            startups = self.ask_all([rpc.StartWorker(each, module, owners[each]) for each in new])
         for owner, startup in zip(new, startups, strict=True):
             if isinstance(startup, Fault):
                 self._cannot_start[owner.scenario] = startup
@@ -111,7 +114,10 @@ class WorkerPool:
         with self.stopwatch.adding_to(self.startups_s):
             self.ask_all([rpc.Stop(name) for name in running])
         self._running = {name: server_s for name, server_s in self._running.items() if name not in running}
-        self._workers = {each: startup for each, startup in self._workers.items() if each.scenario in self._running}
+        self._keep_only([each for each in self._workers if each.scenario in self._running])
+
+    def _keep_only(self, workers: Collection[WorkerId]) -> None:
+        self._workers = {each: startup for each, startup in self._workers.items() if each in workers}
         self.tested &= self._workers.keys()
 
     def _needed(self, requests: Sequence[rpc.ToScenario[T]]) -> dict[str, T]:

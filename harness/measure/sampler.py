@@ -51,6 +51,9 @@ class RowTask:
     cost: RowCost = field(default_factory=RowCost)
     # Set by whichever scenario comes first.
     counts: StepCounts | None = None
+    # For tenants, whose arrivals it seeds, and whose first samples can be steady-state checks too.
+    round_number: int = 0
+    may_check: bool = False
 
     @property
     def settlings(self) -> dict[str, list[Settling]]:
@@ -58,25 +61,23 @@ class RowTask:
 
     def settling_s(self, scenario: Scenario) -> float:
         found = self.settlings.get(scenario.name, ())
-        return max([scenario.warm_up_s, *(each.seconds * self._margin(each) for each in found)])
+        return max([scenario.warm_up_s, *(each.seconds * self.margin(each) for each in found)])
 
     def settling_steps(self) -> int:
         """Enough for every scenario of the row."""
         found = [each for own in self.settlings.values() for each in own]
-        return math.ceil(max((each.steps * self._margin(each) for each in found), default=0))
+        return math.ceil(max((each.steps * self.margin(each) for each in found), default=0))
 
-    def _margin(self, found: Settling) -> float:
+    def margin(self, found: Settling) -> float:
         """What still swings does so alike in every process, so each round is timed at another point of the swing."""
         return _SETTLING_MARGIN + self.phase * found.is_uneven
 
 
 class RowSampler:
-    def __init__(self, task: RowTask, pool: WorkerPool, scenarios: list[Scenario], method: str, alone: bool) -> None:
+    def __init__(self, task: RowTask, pool: WorkerPool, samples: list[CellSample]) -> None:
         self.task, self.pool, self.stopwatch = task, pool, pool.stopwatch
-        self.scenarios = {WorkerId(scenario.name): scenario for scenario in scenarios}
-        self.samples = {
-            each: CellSample(task.workload.name, each.scenario, method, alone=alone) for each in self.scenarios
-        }
+        self.samples = {WorkerId(sample.scenario, sample.tenant): sample for sample in samples}
+        self.scenarios = {worker: task.history.scenarios[worker.scenario] for worker in self.samples}
         # For work that later rounds will not repeat, and so need no time for.
         self.once_only = functools.partial(self.stopwatch.adding_to, task.cost.once_s)
 
@@ -87,7 +88,7 @@ class RowSampler:
         return fmean(sample.step_ns) / 1e9 if sample.turns else sample.loaded.step_s
 
     def timed_earlier(self, worker: WorkerId) -> CellSample | None:
-        samples = self.task.history.everything(self.task.workload.name, worker.scenario)
+        samples = self.task.history.everything(self.samples[worker].workload, worker.scenario)
         return next((sample for sample in reversed(samples) if sample.turns), None)
 
     @contextmanager

@@ -95,6 +95,11 @@ class Mode(Frozen, frozen=True):
     binds_all: bool = False
     # Its author's word that a worker may be forked from a process that has loaded its libraries.
     survives_fork: bool | None = None
+    # The var that holds a tenant's share of the card, in percent.
+    share_setting: str | None = None
+    server_for_each_tenant: bool = False
+    # What a tenant may allocate, where the driver does not give that as the device's memory.
+    memory_limit: str | None = None
     proof: Proof = Proof()
     # A plan keeps it only on Kubernetes.
     pod: Pod | None = None
@@ -122,6 +127,7 @@ class Layer(Frozen, frozen=True):
     limits: str | None = None
     # Known to cost the same however long it runs, as only the built-in product is.
     is_steady: bool = False
+    memory_limit_bytes: Count | None = None
 
 
 class Scenario(Frozen, frozen=True):
@@ -136,6 +142,8 @@ class Scenario(Frozen, frozen=True):
     runs_alone: bool = False
     # Its product file's hint: the least load before it is timed.
     warm_up_s: Amount = 0.0
+    # Set in the copies of a scenario whose tenants each have a server of their own.
+    tenant: Count | None = None
 
     @property
     def mode(self) -> Mode:
@@ -197,6 +205,13 @@ class Workload(Frozen, frozen=True):
         return not (self.is_users or self.trains)
 
 
+class Tenant(Frozen, frozen=True):
+    workload: str
+    share_pct: Annotated[int, Meta(ge=1, le=100)] | None = None
+    # Its requests arrive at this part of its native rate. None takes one step after another.
+    load: Annotated[float, Meta(gt=0, lt=1)] | None = None
+
+
 class Plan(Frozen, frozen=True):
     scenarios: tuple[Scenario, ...]
     workloads: Annotated[tuple[Workload, ...], Meta(min_length=1)]
@@ -215,7 +230,39 @@ class Plan(Frozen, frozen=True):
     rounds_weigh_equally: bool = True
     # No interval is narrower, however well the rounds agree.
     least_half_width: Amount = 0.0
+    # Only a run of `share` has them. They are numbered from 1.
+    tenants: tuple[Tenant, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.scenarios or self.scenarios[0].name != NATIVE:
             raise ValueError("the first scenario is not native")
+        if not {each.workload for each in self.tenants} <= {each.name for each in self.workloads}:
+            raise ValueError("a tenant's workload is not in the plan")
+
+    @property
+    def tenant_numbers(self) -> range:
+        return range(1, len(self.tenants) + 1)
+
+    @property
+    def columns(self) -> list[Scenario]:
+        """The scenarios that were asked for, without their copies."""
+        return [each for each in self.scenarios if each.tenant in (None, 1)]
+
+    def scenario_of(self, column: Scenario, tenant: int) -> Scenario:
+        """The one that holds that tenant's processes."""
+        return self.scenarios[self.scenarios.index(column) + tenant - 1] if column.tenant else column
+
+    def workload_of(self, tenant: int) -> Workload:
+        return next(each for each in self.workloads if each.name == self.tenants[tenant - 1].workload)
+
+    def share_of(self, scenario: Scenario, tenant: int) -> int | None:
+        return self.tenants[tenant - 1].share_pct if self.tenants and scenario.layer else None
+
+    def timed_alone_as(self, column: Scenario, tenant: int) -> int:
+        """Tenants that are alike are timed alone only once: as the first tenant, or else as the last of them."""
+
+        def kind(number: int) -> object:
+            return replace(self.tenants[number - 1], share_pct=self.share_of(column, number))
+
+        alike = [number for number in self.tenant_numbers if kind(number) == kind(tenant)]
+        return 1 if 1 in alike else alike[-1]

@@ -4,9 +4,15 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Struct
 
+from harness.errors import UsageError
+
 Text = str | None
 # These take names separated by commas, and a flag that is repeated adds to them.
-LISTS = ("scenarios", "models", "vgpu", "rtt")
+LISTS = ("scenarios", "models", "vgpu", "rtt", "tenants", "shares")
+# A model that is bound by its launches, beside one that fills the card.
+DEFAULT_TENANTS = "hf_Bert,BERT_pytorch"
+# These belong to one verb.
+OF_SWEEP, OF_SHARE = ("rtt", "max_loss"), ("tenants", "shares", "load")
 
 
 class Help(NamedTuple):
@@ -17,6 +23,9 @@ class Help(NamedTuple):
 class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What the user asked for, as text. None stands for the default."""
 
+    tenants: Annotated[Text, Help("A,B", f"2 to 8 workloads, as for compare. Default: {DEFAULT_TENANTS}.")] = None
+    shares: Annotated[Text, Help("70,30", "Each tenant's percentage of the card. Default: none is set.")] = None
+    load: Annotated[Text, Help("PCT", "Send the first tenant requests at this part of its native rate.")] = None
     scenarios: Annotated[Text, Help("A,B", "Names, TOML files or product:scenario. Default: same-az,cross-az.")] = None
     models: Annotated[Text, Help("A,B", "Names, groups, hf:NAME or file.py:fn. Default: the suite's eleven.")] = None
     vgpu: Annotated[Text, Help("NAME|FILE.toml", "The product to measure. Default: builtin.")] = None
@@ -39,9 +48,20 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     set: Annotated[tuple[str, ...] | None, Help("PRODUCT.NAME=VALUE", "One product setting; may be repeated.")] = None
 
     @property
+    def verb(self) -> str:
+        return "share" if self.tenants is not None else "compare" if self.rtt is None else "sweep"
+
+    @property
     def runs_here(self) -> bool:
         return self.client_host is None and self.server_host is None
 
     @property
     def in_pods(self) -> bool:
         return (self.client_host or "").startswith("k8s://")
+
+
+def split_list(text: str | None, flag: str) -> list[str]:
+    items = [item.strip() for item in (text or "").split(",") if item.strip()]
+    if text is not None and not items:
+        raise UsageError(f"{flag} is empty; give names separated by commas, or leave it out")
+    return items

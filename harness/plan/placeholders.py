@@ -6,6 +6,8 @@ from collections.abc import Mapping
 # The agent knows these; a product's [vars] supply the rest.
 MACHINE_NAMES = frozenset({"python", "device", "scratch", "token"})
 ADDRESS_NAMES = frozenset({"bind_host", "bind_port", "connect_host", "connect_port"})
+# A tenant's number, unless the product has a var of this name.
+TENANT = "tenant"
 # These have other values each time that a scenario starts.
 CHANGING_NAMES = ADDRESS_NAMES | {"scratch"}
 

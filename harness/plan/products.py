@@ -45,7 +45,9 @@ class Product:
         expand: Callable[[str], str] = os.path.expanduser if runs_here else str
         self._vars = {name: expand(str(value)) for name, value in (file.vars | chosen).items()}
 
-    def layer(self, mode_name: ModeName, server_runs: bool = False, in_pods: bool = False) -> Layer:
+    def layer(
+        self, mode_name: ModeName, server_runs: bool = False, in_pods: bool = False, shares: tuple[int, ...] = ()
+    ) -> Layer:
         """With `server_runs` the user has started the server, and the worker reaches it as a remote one."""
         uses_running_server = server_runs and mode_name != "ngpu"
         mode = self.modes.get("remote" if uses_running_server else mode_name)
@@ -68,17 +70,41 @@ class Product:
         if mode.proof.waits_for_server and not (mode.server or has_port):
             raise UsageError(f"{where}: waits_for_server needs a `server`; add one")
         self._check_placeholders(mode, has_port, where)
+        if mode.share_setting not in (None, *self._vars):
+            raise UsageError(f"{where}: {unknown('share_setting', mode.share_setting or '', self._vars)}")
+        if shares:
+            # For its heading. Each tenant's processes get their own.
+            self._vars[self._share_setting(mode, where)] = "/".join(map(str, shares))
+        proof = self._proof(mode, has_port, where)
+        memory_limit = self._fill_vars(mode.memory_limit) if mode.memory_limit else proof.memory
         return Layer(
             product=self.name,
             description=self.description,
             mode_name=mode_name,
             mode=replace(mode, burst=mode.burst and self._fill_vars(mode.burst)),
             vars=self._vars,
-            proof=self._proof(mode, has_port, where),
+            proof=proof,
             has_port=has_port,
             limits=self._fill_vars(limits) if limits else None,
             is_steady=self._path == PRODUCTS / "builtin.toml",
+            memory_limit_bytes=parse_bytes(memory_limit, f"{where}: memory_limit") if memory_limit else None,
         )
+
+    def _share_setting(self, mode: Mode, where: str) -> str:
+        if (name := mode.share_setting) is None:
+            raise UsageError(
+                f"{self.name} has no setting for a tenant's share; leave out --shares, or name one as "
+                "`share_setting` in its product file"
+            )
+        in_server, in_worker = (
+            any(name in placeholders.names_in(text) for text in (*command, *variables.values()))
+            for command, variables in ((mode.server, mode.server_env), (mode.prefix, mode.env))
+        )
+        if in_server and not mode.server_for_each_tenant:
+            raise UsageError(f"{where}: one server cannot have each tenant's {{{name}}}; add server_for_each_tenant")
+        if not (in_server or in_worker):
+            raise UsageError(f"{where}: nothing that the harness starts takes {{{name}}}, so --shares would do nothing")
+        return name
 
     def _proof(self, mode: Mode, has_port: bool, where: str) -> Proof:
         proof = mode.proof
@@ -101,7 +127,8 @@ class Product:
         return placeholders.fill(text, unfilled | self._vars)
 
     def _check_placeholders(self, mode: Mode, has_port: bool, where: str) -> None:
-        known = {*placeholders.MACHINE_NAMES, *self._vars, *(placeholders.ADDRESS_NAMES if has_port else ())}
+        known = {*placeholders.MACHINE_NAMES, placeholders.TENANT, *self._vars}
+        known |= placeholders.ADDRESS_NAMES if has_port else set()
         commands = (*mode.server, *mode.ready, *mode.stop, *mode.prefix)
         values = (*mode.server_env.values(), *mode.env.values(), mode.device or "", self._limits or "")
         for text in (*commands, *values, *mode.proof.libraries, *mode.proof.absent_libraries):

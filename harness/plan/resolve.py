@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from harness.errors import UsageError
 from harness.plan.config import parse_assignment, product_vars
 from harness.plan.files import shipped_names, unknown
-from harness.plan.model import NATIVE, DType, GradMode, Layer, Network, Plan, Scenario, Shaper, Size, Workload
+from harness.plan.model import NATIVE, DType, GradMode, Layer, Network, Plan, Scenario, Shaper, Size, Tenant, Workload
 from harness.plan.network import choose_network, parse_server
-from harness.plan.options import Options
+from harness.plan.options import Options, split_list
 from harness.plan.products import PRODUCTS, Product
 from harness.plan.scenarios import Products, as_columns, named_scenario, swept_scenarios
+from harness.plan.tenants import check_sharing, for_tenants, resolve_tenants, shares_of
 from harness.plan.units import parse_fraction, parse_seconds
 from harness.plan.workloads import command_workload, resolve_workloads
 
@@ -46,15 +47,22 @@ class Capabilities(Protocol):
 def resolve(options: Options, scenarios: tuple[Scenario, ...], machine: Capabilities) -> Plan:
     device = resolve_device(options.device, machine)
     on_gpu, ci_width = device != "cpu", parse_fraction(_given(options.ci_width, "2%"), "--ci-width")
+    dtype = _choice(options.dtype, get_args(DType), "--dtype")
+    if options.tenants is None:
+        tenants, workloads = tuple[Tenant, ...](), _workloads(options, scenarios, dtype, on_gpu)
+    else:
+        tenants, workloads = resolve_tenants(options, dtype, on_gpu)
+    usual_budget = ("3m" if tenants else "5m") if on_gpu else "40s"
     plan = Plan(
         scenarios=scenarios,
-        workloads=_workloads(options, scenarios, on_gpu),
+        workloads=workloads,
+        tenants=tenants,
         device=device,
         size=_choice(options.size, get_args(Size), "--size") or ("full" if on_gpu else "small"),
         grad_mode=_grad_mode(scenarios),
         ci_width=ci_width,
         least_half_width=0.0 if options.command else min(_LOOP_ACCURACY, ci_width / 2),
-        time_budget_s=parse_seconds(_given(options.time_budget, "5m" if on_gpu else "40s"), "--time-budget", "5m"),
+        time_budget_s=parse_seconds(_given(options.time_budget, usual_budget), "--time-budget", "5m"),
         timeout_s=parse_seconds(_given(options.timeout, "10m"), "--timeout", "10m"),
         max_loss=None if options.rtt is None else parse_fraction(_given(options.max_loss, "10%"), "--max-loss"),
         network=choose_network(
@@ -85,16 +93,21 @@ def resolve(options: Options, scenarios: tuple[Scenario, ...], machine: Capabili
 
 
 def resolve_scenarios(options: Options) -> tuple[Scenario, ...]:
-    is_sweep = options.rtt is not None
-    names = _split(_given(options.vgpu, "builtin"), "--vgpu")
+    check_sharing(options)
+    is_sweep, is_shared = options.rtt is not None, options.tenants is not None
+    names = split_list(_given(options.vgpu, "builtin"), "--vgpu")
     if len(names) > 1 and not is_sweep:
         raise UsageError("--vgpu takes one product; name the others in --scenarios, like lupine:cross-az")
     settings = product_vars(options.config, options.set or ())
-    products = Products(names[0], settings, options.server is not None, options.runs_here, options.in_pods)
+    products = Products(
+        names[0], settings, options.server is not None, options.runs_here, options.in_pods, shares_of(options)
+    )
     # Over a real link, the delays of zones would come on top of its own.
     usual = NATIVE if is_sweep else "remote" if options.server_host else DEFAULT_SCENARIOS
-    items = _split(_given(options.scenarios, usual), "--scenarios")
-    swept = swept_scenarios(_split(options.rtt, "--rtt"), names, products) if is_sweep else []
+    if is_shared and not options.server_host:
+        usual = "local" if "local" in Product(names[0], settings).modes else "ngpu"
+    items = split_list(_given(options.scenarios, usual), "--scenarios")
+    swept = swept_scenarios(split_list(options.rtt, "--rtt"), names, products) if is_sweep else []
     native, *named = (named_scenario(item, products) for item in (NATIVE, *items))
     scenarios = as_columns([native, *swept, *named])
     layers = [scenario.layer for scenario in scenarios if scenario.layer]
@@ -110,7 +123,8 @@ def resolve_scenarios(options: Options) -> tuple[Scenario, ...]:
             product, {layer.product for layer in layers} - products.settings.keys(), 1, 0.8
         ):
             raise UsageError(f"the config has [products.{product}] and nothing for {meant[0]}; correct that name")
-    return tuple(_with_its_needs(scenario, options) for scenario in scenarios)
+    scenarios = tuple(_with_its_needs(scenario, options) for scenario in scenarios)
+    return for_tenants(scenarios, options) if is_shared else scenarios
 
 
 def _with_its_needs(scenario: Scenario, options: Options) -> Scenario:
@@ -122,12 +136,13 @@ def _with_its_needs(scenario: Scenario, options: Options) -> Scenario:
     return replace(scenario, runs_alone=cannot_share or options.command is not None, warm_up_s=burst_s)
 
 
-def _workloads(options: Options, scenarios: tuple[Scenario, ...], on_gpu: bool) -> tuple[Workload, ...]:
-    dtype = _choice(options.dtype, get_args(DType), "--dtype")
+def _workloads(
+    options: Options, scenarios: tuple[Scenario, ...], dtype: DType | None, on_gpu: bool
+) -> tuple[Workload, ...]:
     if options.command is None:
         if options.pattern is not None:
             raise UsageError("--pattern reads a command's output; add --command")
-        return resolve_workloads(_split(options.models, "--models") or ["suite"], dtype, on_gpu)
+        return resolve_workloads(split_list(options.models, "--models") or ["suite"], dtype, on_gpu)
     if options.models or dtype or options.size:
         raise UsageError("--command chooses its own model; leave out --models, --dtype and --size")
     for layer in (scenario.layer for scenario in scenarios if scenario.layer and scenario.mode.imports):
@@ -140,13 +155,6 @@ def _workloads(options: Options, scenarios: tuple[Scenario, ...], on_gpu: bool) 
 
 def _given(value: str | None, default: str) -> str:
     return default if value is None else value
-
-
-def _split(text: str | None, flag: str) -> list[str]:
-    items = [item.strip() for item in (text or "").split(",") if item.strip()]
-    if text is not None and not items:
-        raise UsageError(f"{flag} is empty; give names separated by commas, or leave it out")
-    return items
 
 
 def _choice(value: str | None, choices: tuple[T, ...], flag: str) -> T | None:

@@ -43,9 +43,11 @@ class Products:
     server_runs: bool
     runs_here: bool
     in_pods: bool
+    shares: tuple[int, ...] = ()
 
     def layer(self, name: str, mode: ModeName) -> Layer:
-        return Product(name or self.default, self.settings, self.runs_here).layer(mode, self.server_runs, self.in_pods)
+        product = Product(name or self.default, self.settings, self.runs_here)
+        return product.layer(mode, self.server_runs, self.in_pods, self.shares)
 
 
 def named_scenario(item: str, products: Products) -> Scenario:

@@ -23,7 +23,7 @@ def build_answers(summary: Summary) -> list[Answer]:
     for cell in summary.cells:
         cells[cell.scenario].append(cell)
     answers = []
-    for column in summary.columns[1:]:
+    for column in summary.columns[1:] if not summary.sharings else ():
         own = cells[column.scenario]
         losses = [(cell.loss, cell) for cell in own if cell.loss and cell.workload in counted]
         worst = max(losses, key=lambda pair: pair[0].pct)[1] if losses else None

@@ -1,85 +1,13 @@
-"""What the plots show, as plain values. Nothing here draws, so a README is checked without matplotlib."""
-
-import hashlib
-
-import msgspec
-from msgspec import Struct
+"""What the plots of losses, step times and sweeps show."""
 
 from harness.analysis.intervals import Loss
 from harness.analysis.model import Cell, Summary
 from harness.plan.model import NATIVE
 from harness.report.figures import write_absence
+from harness.report.panels import Chart, Curve, LossPanel, LossRow, Panel, RttPanel, StepPanel, StepRow, rounded
+from harness.report.tenant_charts import tenant_charts
 
 MAX_MODELS = 40
-# Past this, a linear axis would flatten the small losses.
-_MAX_LINEAR_PCT = 1000
-
-
-class LossRow(Struct):
-    label: str
-    # The loss and, where it has one, its interval.
-    percents: tuple[float, ...]
-    text: str
-    is_average: bool = False
-
-
-class LossPanel(Struct):
-    """One scenario."""
-
-    title: str
-    colour: int
-    rows: list[LossRow]
-    # The same for all of a chart's panels.
-    span_pct: tuple[float, float]
-
-    @property
-    def is_logarithmic(self) -> bool:
-        return self.span_pct[1] > _MAX_LINEAR_PCT
-
-
-class StepRow(Struct):
-    label: str
-    colour: int
-    # p1, p25, p50, p75 and p99, or nothing.
-    percentiles_ms: tuple[float, ...]
-    text: str
-
-
-class StepPanel(Struct):
-    """One model."""
-
-    title: str
-    rows: list[StepRow]
-
-
-class Curve(Struct):
-    label: str
-    colour: int
-    # RTT and step time.
-    points_ms: list[tuple[float, ...]]
-    # The fitted line's two ends.
-    line_ms: list[tuple[float, ...]]
-
-
-class RttPanel(Struct):
-    """One model."""
-
-    title: str
-    native_ms: float
-    curves: list[Curve]
-
-
-Panel = LossPanel | StepPanel | RttPanel
-
-
-class Chart(Struct):
-    description: str
-    panels: list[Panel]
-
-    @property
-    def digest(self) -> str:
-        """Written into the SVG, whose other bytes change with matplotlib's version."""
-        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
 
 
 def build_charts(summary: Summary) -> dict[str, Chart]:
@@ -90,7 +18,9 @@ def build_charts(summary: Summary) -> dict[str, Chart]:
     losses = _loss_panels(summary, models, cells)
     scale = " The time ratio is on a logarithmic scale." * any(panel.is_logarithmic for panel in losses)
     charts = {
-        "loss": Chart(f"Bars show each model's loss.{lines}{scale}{only}", list(losses)),
+        "loss": Chart(
+            f"Bars show each {'tenant' if summary.sharings else 'model'}'s loss.{lines}{scale}{only}", list(losses)
+        ),
         "rtt": Chart(
             f"Step time against measured RTT, with the fitted line. The dashed line is native.{only}",
             _rtt_panels(summary, models, cells),
@@ -100,7 +30,7 @@ def build_charts(summary: Summary) -> dict[str, Chart]:
             _step_panels(summary, models, cells),
         ),
     }
-    return {name: chart for name, chart in charts.items() if chart.panels}
+    return {name: chart for name, chart in (charts | tenant_charts(summary)).items() if chart.panels}
 
 
 _Cells = dict[tuple[str, str], Cell]
@@ -120,15 +50,16 @@ def _loss_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Los
         if loss is None:
             return LossRow(label, (), absence, is_average)
         text = f"{loss.pct:z.{int(abs(loss.pct) < 99.95)}f}%"
-        return LossRow(label, _rounded(loss.pct, loss.low_pct, loss.high_pct), text, is_average)
+        return LossRow(label, rounded(loss.pct, loss.low_pct, loss.high_pct), text, is_average)
 
     averaged = [name for name in models if name not in summary.set_apart]
     panels = []
-    for colour, column in enumerate(summary.columns[1:], 1):
+    for column in summary.columns_with_losses:
+        colour = summary.columns.index(column)
         own = {name: cells.get((name, column.scenario)) for name in models}
         rows = {name: row(name, cell.loss if cell else None, write_absence(cell)) for name, cell in own.items()}
         ordered = [rows[name] for name in averaged]
-        if len(averaged) > 1:
+        if len(averaged) > 1 and not summary.sharings:
             ordered.append(row("Average", column.averages[0].loss if column.averages else None, "-", is_average=True))
         panels.append((column.label, colour, ordered + [rows[name] for name in models if name in summary.set_apart]))
     percents = [percent for _, _, rows_of in panels for each in rows_of for percent in each.percents]
@@ -140,7 +71,7 @@ def _step_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Pan
     def row(label: str, colour: int, cell: Cell | None) -> StepRow:
         if cell is None or not cell.percentiles_ms:
             return StepRow(label, colour, (), write_absence(cell))
-        return StepRow(label, colour, _rounded(*(cell.percentiles_ms[each] for each in (1, 25, 50, 75, 99))), "")
+        return StepRow(label, colour, rounded(*(cell.percentiles_ms[each] for each in (1, 25, 50, 75, 99))), "")
 
     panels = (
         StepPanel(
@@ -163,13 +94,8 @@ def _rtt_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Pane
             for each in summary.columns
             if each.swept and each.product == fit.product
         )
-        points = [_rounded(cell.rtt_ms, cell.times.time_ms) for cell in swept if cell and cell.times]
-        ends = [_rounded(rtt, fit.line.time_ms(rtt)) for rtt in (min(points)[0], max(points)[0])]
-        panel = panels.setdefault(fit.workload, RttPanel(fit.workload, _rounded(native.time_ms)[0], []))
+        points = [rounded(cell.rtt_ms, cell.times.time_ms) for cell in swept if cell and cell.times]
+        ends = [rounded(rtt, fit.line.time_ms(rtt)) for rtt in (min(points)[0], max(points)[0])]
+        panel = panels.setdefault(fit.workload, RttPanel(fit.workload, rounded(native.time_ms)[0], []))
         panel.curves.append(Curve(fit.product, colours[fit.product], points, ends))
     return list(panels.values())
-
-
-def _rounded(*values: float | None) -> tuple[float, ...]:
-    """The last digits differ between versions of numpy and scipy."""
-    return tuple(float(f"{value:.4g}") for value in values if value is not None)

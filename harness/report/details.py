@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from harness.analysis.model import Cell, Summary
 from harness.report.figures import write_rate, write_time
-from harness.report.grids import Grid
+from harness.report.grid import Grid
 
 
 def link_grid(summary: Summary) -> Grid | None:

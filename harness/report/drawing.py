@@ -14,8 +14,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from harness.report.charts import Chart, LossPanel, Panel, RttPanel, StepPanel
 from harness.report.figures import printable
+from harness.report.panels import Chart, LossPanel, Panel, PointsPanel, RttPanel, StepPanel
 
 _INK = "#737b85"
 _COLOURS = ("#3b82d6", "#1f9d74", "#cf7a12", "#a866d8", "#dd5a6f", "#1a9bb0", "#8d9422", "#b9795a")
@@ -37,7 +37,9 @@ _STYLE = {
 # In points. The layout is worked out here, since matplotlib's own takes most of a figure's time.
 _LONE_WIDTH, _ROW_WIDTH = 270, 640
 _LINE, _ABOVE, _BELOW, _CHARACTER = 14, 20, 20, 5.3
-_RTT_HEIGHT, _VALUE_WIDTH = 110, 46
+_RTT_HEIGHT, _POINTS_HEIGHT, _VALUE_WIDTH = 110, 140, 46
+# Past this ratio of the highest point to the lowest, the axis is logarithmic.
+_MAX_LINEAR_RANGE = 15
 _MAX_LABEL = 22
 
 
@@ -60,10 +62,15 @@ def draw_inline(chart: Chart) -> str:
 
 def _figure(panels: Sequence[Panel]) -> Figure:
     first = panels[0]
-    across = math.ceil(len(panels) / math.ceil(len(panels) / 4))
+    most_across = 2 if isinstance(first, PointsPanel) else 4
+    across = math.ceil(len(panels) / math.ceil(len(panels) / most_across))
     width = _LONE_WIDTH if across == 1 else _ROW_WIDTH
+    labels: list[str]
     if isinstance(first, RttPanel):
         labels, plot_height, before, after, below = [], _RTT_HEIGHT, 40, 8, _BELOW + _LINE
+    elif isinstance(first, PointsPanel):
+        legend = _LINE * max(len(each.series) for each in panels if isinstance(each, PointsPanel))
+        labels, plot_height, before, after, below = [], _POINTS_HEIGHT, 40, 8, _BELOW + _LINE + legend
     else:
         labels = [_short(row.label) for row in first.rows]
         plot_height, after, below = _LINE * len(labels), 14, _BELOW
@@ -82,6 +89,9 @@ def _figure(panels: Sequence[Panel]) -> Figure:
         figure.text(title_left / width, (bottom + plot_height + 7) / height, title, weight="bold")
         if isinstance(panel, RttPanel):
             _draw_rtt(axes, panel)
+            continue
+        if isinstance(panel, PointsPanel):
+            _draw_points(axes, panel)
             continue
         axes.set(ylim=(len(labels) - 0.5, -0.5), yticks=[])
         axes.grid(axis="x")
@@ -173,6 +183,35 @@ def _draw_rtt(axes: Axes, panel: RttPanel) -> None:
     axes.legend(
         marks, labels, loc="upper left", ncols=2, frameon=False, borderpad=0, handletextpad=0, columnspacing=0.5
     )
+
+
+def _draw_points(axes: Axes, panel: PointsPanel) -> None:
+    marks, points = [], [point for series in panel.series for point in series.points]
+    for level in panel.baseline:
+        axes.axhline(level, color=_INK, linewidth=0.9, linestyle="--")
+    for series in panel.series:
+        colour, marker = colour_of(series.colour), "os^Dv"[series.colour % 5]
+        xs, ys = zip(*((point.x[0], point.y[0]) for point in series.points), strict=True)
+        marks += axes.plot(
+            xs, ys, f"{marker}-" if panel.counts else marker, color=colour, markersize=4.5, linewidth=1.2
+        )
+        for (x, *across), (y, *upright) in ((point.x, point.y) for point in series.points):
+            axes.plot(across, [y] * len(across), [x] * len(upright), upright, color=colour, linewidth=0.8)
+    heights = [*panel.baseline, *(point.y[0] for point in points)]
+    if max(heights) > _MAX_LINEAR_RANGE * min(heights):
+        axes.set_yscale("log")
+        axes.yaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_locator=NullLocator())
+    else:
+        axes.set_ylim(0, None)
+        axes.locator_params("y", nbins=4)
+    if panel.counts:
+        axes.set_xticks(sorted({point.x[0] for point in points}))
+    else:
+        axes.set_xlim(0, 1.1 * max(max(point.x) for point in points))
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
+    axes.grid()
+    labels, under_the_axis = [_short(series.label, 40) for series in panel.series], (0, -2 * _LINE / _POINTS_HEIGHT)
+    axes.legend(marks, labels, loc="upper left", bbox_to_anchor=under_the_axis, frameon=False, borderpad=0)
 
 
 def _text_width(text: str) -> float:

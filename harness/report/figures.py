@@ -3,7 +3,7 @@
 import math
 import re
 
-from harness.analysis.intervals import Loss
+from harness.analysis.intervals import Estimate, Loss
 from harness.analysis.model import Cell, Fit
 
 ZERO_MARK, WIDE_MARK = "≈0", "†"
@@ -25,6 +25,14 @@ def write_interval(loss: Loss) -> str:
 def write_loss(loss: Loss, with_interval: bool = True) -> str:
     parts = f"{loss.pct:z.2f}%", write_interval(loss) if with_interval else "", ZERO_MARK * loss.may_be_zero
     return " ".join(filter(None, parts))
+
+
+def write_estimate(figure: Estimate | None, decimals: int, in_percent: bool = False) -> str:
+    if figure is None:
+        return "-"
+    known = (each for each in (figure.value, figure.low, figure.high) if each is not None)
+    value, *bounds = (f"{each * (100 if in_percent else 1):.{decimals}f}" for each in known)
+    return value + "%" * in_percent + f" [{', '.join(bounds)}]" * bool(bounds)
 
 
 def write_cell_loss(cell: Cell | None, with_interval: bool = True) -> str:

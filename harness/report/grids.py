@@ -1,12 +1,13 @@
-"""The tables of a report, free of any format's syntax."""
+"""The tables of a report."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.analysis.model import HARNESS, Average, Cell, Column, Fit, Summary
 from harness.report.answers import build_answers
 from harness.report.figures import write_absence, write_cell_loss, write_interval, write_loss, write_reach, write_time
+from harness.report.grid import Grid
+from harness.report.tenant_grids import tenant_grids
 
 _AVERAGE_LABELS = {"arithmetic": "Average Loss", "geometric": "Geometric Mean Loss"}
 # NexusGPU/benchmark's table has four scenarios beside native. More are dealt into tables that fit a terminal.
@@ -14,17 +15,6 @@ _MAX_SIDE_BY_SIDE = 4
 _MAX_CHARACTERS = 120
 # Lines of text have room for this many with an interval beside each loss.
 _MAX_WITH_INTERVALS = 2
-
-
-@dataclass(frozen=True)
-class Grid:
-    header: list[str]
-    rows: list[list[str]]
-    # Rows whose first cell stands out.
-    totals: list[list[str]] = field(default_factory=list)
-    caption: str | None = None
-    # How many columns, from the left, hold words and not figures.
-    word_columns: int = 1
 
 
 class Tables(NamedTuple):
@@ -45,6 +35,8 @@ class Tables(NamedTuple):
 
 def build_tables(summary: Summary, stacks_intervals: bool = False) -> Tables:
     """A page can set an interval under its loss, where it takes no width."""
+    if summary.sharings:
+        return Tables(None, list(tenant_grids(summary)), [], [], is_dealt_out=False)
     rows, scenarios = _Rows(summary), len(summary.columns) - 1
     is_dealt_out = scenarios > _MAX_SIDE_BY_SIDE
     if not summary.averaged_workloads:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from harness.analysis.model import Summary
 from harness.report import notes
 from harness.report.figures import printable
-from harness.report.grids import Grid, build_tables
+from harness.report.grid import Grid
+from harness.report.grids import build_tables
 
 # Underscores inside a word and brackets that open no link are plain text already, and read better left alone.
 _MARKUP = re.compile(r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+=-](?=[ #=-])")

@@ -8,6 +8,7 @@ from harness.analysis.intervals import MIN_ROUNDS
 from harness.analysis.model import HARNESS, Column, Source, Summary
 from harness.plan.catalogue import CATALOGUE
 from harness.report.figures import WIDE_MARK, ZERO_MARK, counted, is_wide, write_absence, write_rate
+from harness.report.tenant_grids import tenant_legend
 from harness.results.records import Hosts
 
 NO_GPU = "CPU, no GPU"
@@ -35,7 +36,8 @@ def title_facts(summary: Summary) -> dict[str, str]:
         text if text.lower().startswith(name) else f"{name} ({text})" for name, text in summary.products.items()
     ]
     if size := _distinct(source.size for source in sources):
-        scope = "" if CATALOGUE.keys() >= set(summary.workloads) else ", which shrinks only shipped workloads"
+        names = {cell.tenant.workload if cell.tenant else cell.workload for cell in summary.cells}
+        scope = "" if CATALOGUE.keys() >= names else ", which shrinks only shipped workloads"
         facts["Size"] = size + scope * (size == "small")
     return {"Product": "; ".join(products) or ("not recorded" if summary.interleaved is False else "none"), **facts}
 
@@ -53,8 +55,8 @@ def problem_notes(summary: Summary, with_logs: bool = True) -> list[str]:
 def legend_notes(summary: Summary) -> list[str]:
     losses = [cell.loss for cell in summary.cells if cell.loss]
     every_loss = losses + [each.loss for column in summary.columns for each in column.averages]
-    sentences = _what_is_timed(summary)
-    if losses:
+    sentences = tenant_legend(summary) if summary.sharings else _what_is_timed(summary)
+    if losses and not summary.sharings:
         sentences.append("Loss = time / native's time - 1" + ", with a 95% interval" * summary.has_intervals + ".")
     if any(loss.may_be_zero for loss in every_loss):
         sentences.append(f"{ZERO_MARK}: cannot be told from zero.")
@@ -82,7 +84,9 @@ def method_notes(summary: Summary) -> list[str]:
 
 
 def provenance_notes(summary: Summary) -> list[str]:
-    described = {_provenance(source, named=len(summary.sources) > 1): None for source in summary.sources}
+    described = {
+        _provenance(source, len(summary.sources) > 1, bool(summary.sharings)): None for source in summary.sources
+    }
     return [text for text in described if text]
 
 
@@ -118,7 +122,8 @@ def _failures(summary: Summary, with_logs: bool) -> list[str]:
 
 
 def _name_rows(workloads: list[str], summary: Summary) -> str:
-    return "every model" if len(workloads) == len(summary.workloads) > 1 else ", ".join(workloads)
+    every = "every tenant" if summary.sharings else "every model"
+    return every if len(workloads) == len(summary.workloads) > 1 else ", ".join(workloads)
 
 
 def _what_is_timed(summary: Summary) -> list[str]:
@@ -187,14 +192,14 @@ def _link_facts(column: Column) -> str:
     return _distinct([own, added, write_rate(column.bits_per_s) if column.bits_per_s else None], ", ")
 
 
-def _provenance(source: Source, named: bool) -> str:
+def _provenance(source: Source, named: bool, is_shared: bool) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in source.versions.items())
     when = f" on {source.started[:10]}" if source.started else ""
     measured = f"{source.name} was measured" if named else "Measured"
     if source.tool != HARNESS:
         return f"{measured}{when}{f' with {versions}' * bool(versions)}." if when or versions else ""
     facts = [f"{counted(source.rounds, 'round')} in {source.elapsed_s:.0f} s", source.grad_mode, versions]
-    return f"{measured}{when}, as a single tenant: {_distinct(facts)}.{_placement(source.hosts)}"
+    return f"{measured}{when}{', as a single tenant' * (not is_shared)}: {_distinct(facts)}.{_placement(source.hosts)}"
 
 
 def _placement(hosts: Hosts | None) -> str:

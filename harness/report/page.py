@@ -8,9 +8,10 @@ from harness.analysis.model import HARNESS, Summary
 from harness.analysis.proofs import Status
 from harness.report import details, figures, notes
 from harness.report.answers import build_answers
-from harness.report.charts import Chart, build_charts
+from harness.report.charts import build_charts
 from harness.report.drawing import colour_of, draw_inline
 from harness.report.grids import build_tables
+from harness.report.panels import Chart
 
 
 def _panels_of(chart: Chart) -> list[Chart]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.report.charts import Chart
+from harness.report.panels import Chart
 from harness.results.atomic import replace_file
 
 _DRAWN_FROM = re.compile(rb"<dc:identifier>harness:(\w+)</dc:identifier>")

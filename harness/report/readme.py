@@ -35,7 +35,8 @@ class ReadmeUpdate:
         prefix = file_name("-".join(filter(None, [path.stem.lower(), section])))
         folder = path.parent / "plots" if plot_folder is None else plot_folder
         charts = build_charts(summary)
-        self._plots = {folder / f"{prefix}-{name}.svg": charts[name] for name in ("loss", "rtt") if name in charts}
+        shown = ("throughput", "tenants") if summary.sharings else ("loss", "rtt")
+        self._plots = {folder / f"{prefix}-{name}.svg": charts[name] for name in shown if name in charts}
         line_end = _LINE_END.search(self._old, start) or _LINE_END.search(self._old)
         # The closing marker loses its indent, which after a blank line would turn it into code.
         block = f"\n\n{self._block()}\n".encode().replace(b"\n", line_end[0] if line_end else b"\n")

@@ -1,10 +1,12 @@
-"""One row a cell, as CSV or as a data frame. What is unknown is empty."""
+"""One row a figure, as CSV or as a data frame. What is unknown is empty."""
 
 import csv
 import io
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from harness.analysis.model import Cell, Fit, Summary, Times
+from harness.analysis.intervals import Estimate, Loss
+from harness.analysis.model import Cell, Fit, SharedColumn, Summary, Times
 from harness.report.figures import write_reach
 from harness.results.records import Telemetry
 
@@ -18,9 +20,10 @@ _TYPES = {
     name: kind
     for kind, names in {
         "string": "workload product scenario status metric statistic max_rtt fit throttle_reasons device size dtype "
-        "cause log method",
+        "cause log method quota_ending quota_harm",
         "boolean": "short_of_target interleaved",
-        "Int64": "rounds steps sm_clock_mhz max_sm_clock_mhz memory_clock_mhz temperature_c memory_used_bytes",
+        "Int64": "rounds steps sm_clock_mhz max_sm_clock_mhz memory_clock_mhz temperature_c memory_used_bytes "
+        "tenant tenants quota_limit_bytes quota_got_bytes",
     }.items()
     for name in names.split()
 }
@@ -45,10 +48,62 @@ def build_frame(summary: Summary) -> "pd.DataFrame":
 def _rows(summary: Summary) -> list[dict[str, object]]:
     products = {column.scenario: column.product for column in summary.columns}
     fits: dict[tuple[str, str | None], Fit] = {(fit.workload, fit.product): fit for fit in summary.fits}
-    return [
+    rows = [
         _row(summary, cell, products[cell.scenario], fits.get((cell.workload, products[cell.scenario])))
         for cell in summary.cells
     ]
+    if summary.sharings:
+        return [each for cell, row in zip(summary.cells, rows, strict=True) for each in _of_tenant(summary, cell, row)]
+    return rows
+
+
+def _of_tenant(summary: Summary, cell: Cell, row: dict[str, object]) -> Iterator[dict[str, object]]:
+    """Its mean and, if it has one, its p99."""
+    own, sharing = cell.tenant, summary.sharings[cell.source]
+    assert own
+    column = next(each for each in sharing.columns if each.scenario == cell.scenario)
+    row = row | {
+        "workload": own.workload,
+        "tenant": own.number,
+        "tenants": len(sharing.rows),
+        "load_pct": sharing.load_pct if own.number == 1 else None,
+        "share_pct": own.share_pct,
+        **_estimate_fields("achieved_share{}_pct", own.achieved_share, 100),
+        **_estimate_fields("alone_share{}_pct", own.alone_share, 100),
+        "native_alone_ms": own.native_ms,
+        **_loss_fields("alone_loss", own.alone_loss),
+        **_loss_fields("against_native", own.loss_beside_native),
+        **_column_fields(column),
+    }
+    yield row
+    if own.p99_ms and own.native_p99_ms:
+        p99 = {"statistic": "p99", "time_ms": own.p99_ms.value, "native_alone_ms": own.native_p99_ms.value}
+        of_the_mean = (
+            {"short_of_target": None} | _loss_fields("alone_loss", None) | _loss_fields("against_native", None)
+        )
+        yield row | p99 | _loss_fields("loss", own.p99_loss) | of_the_mean
+
+
+def _column_fields(column: SharedColumn) -> dict[str, object]:
+    quota = {
+        f"quota_{name}": getattr(column.quota, name, None) for name in ("limit_bytes", "got_bytes", "ending", "harm")
+    }
+    return (
+        _estimate_fields("total_throughput{}", column.total_throughput)
+        | _estimate_fields("fairness{}", column.fairness)
+        | quota
+    )
+
+
+def _loss_fields(name: str, loss: Loss | None) -> dict[str, object]:
+    return {f"{name}_{part}": getattr(loss, part, None) for part in ("pct", "low_pct", "high_pct")}
+
+
+def _estimate_fields(name: str, figure: Estimate | None, scale: float = 1) -> dict[str, object]:
+    values = {
+        ending: getattr(figure, part, None) for ending, part in {"": "value", "_low": "low", "_high": "high"}.items()
+    }
+    return {name.format(ending): value and scale * value for ending, value in values.items()}
 
 
 def _row(summary: Summary, cell: Cell, product: str | None, fit: Fit | None) -> dict[str, object]:
@@ -64,9 +119,7 @@ def _row(summary: Summary, cell: Cell, product: str | None, fit: Fit | None) -> 
         "metric": cell.metric,
         "statistic": cell.statistic,
         "time_ms": cell.times and cell.times.time_ms,
-        "loss_pct": cell.loss and cell.loss.pct,
-        "loss_low_pct": cell.loss and cell.loss.low_pct,
-        "loss_high_pct": cell.loss and cell.loss.high_pct,
+        **_loss_fields("loss", cell.loss),
         "rtt_ms": cell.rtt_ms,
         "added_rtt_ms": cell.added_rtt_ms,
         **(_sweep_fields(fit) if summary.max_loss_pct is not None else {}),

@@ -8,7 +8,7 @@ from harness.analysis.intervals import MIN_ROUNDS
 from harness.analysis.model import Summary
 from harness.report import markdown
 from harness.report.figures import counted, write_loss
-from harness.report.grids import Grid
+from harness.report.grid import Grid
 from harness.report.notes import budget_advice, build_title
 
 _HEADINGS = {"pass": "passed", "fail": "failed", "inconclusive": "is inconclusive"}

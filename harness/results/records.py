@@ -9,6 +9,8 @@ from harness.plan.options import Options
 
 FORMAT_VERSION = 2
 STEP_TIME = "step_time"
+# Of a tenant at part load: the time from when each request was due, and the requests served in a second.
+LATENCY, REQUESTS = "request_latency", "requests"
 
 # No sum or ratio of these overflows.
 Value = Annotated[int, Meta(ge=1, le=2**63 - 1)] | Annotated[float, Meta(ge=1e-9, le=1e19)]
@@ -77,6 +79,8 @@ class Startup(Record):
     worker_s: Amount
     server_s: Amount | None = None
     card: Card | None = None
+    # The whole cores that the run may use on the worker's host.
+    cores: Count | None = None
 
 
 class Fingerprint(Record):
@@ -271,12 +275,15 @@ class CellSample(Record):
     telemetry: Telemetry | None = None
     evidence: Evidence | None = None
     host_load: HostLoad | None = None
-    # Only a steady-state check has this.
+    # Only a steady-state check has this, and a tenant's sample that served as one.
     settling: Settling | None = None
     # None where no step was traced.
     waits: list[Wait] | None = None
     # It did not fit on the card beside the other scenarios.
     crowded: bool = False
+    # Of a tenant: all the others were running too, and its requests arrived at this rate.
+    beside_others: bool = False
+    arrivals_per_s: Value | None = None
 
     @property
     def step_ns(self) -> list[float]:
@@ -284,6 +291,18 @@ class CellSample(Record):
 
     def figures(self, name: str) -> list[Figure]:
         return [figure for turn in self.turns for figure in turn.figures if figure.name == name]
+
+
+class QuotaTest(Record):
+    """The last tenant allocates more than its memory limit, while the first goes on with its steps."""
+
+    limit_bytes: Count
+    got_bytes: Count
+    # "no room" is a card with too little free memory to go past the limit.
+    ending: Literal["clean error", "unclean error", "no error", "no room", "not run"]
+    cause: str | None = None
+    # Why the neighbour did not go on as before.
+    harm: str | None = None
 
 
 class Round(Record):
@@ -302,6 +321,8 @@ class Round(Record):
     # Steady-state checks, which come first and give no figure.
     checks: list[CellSample] = []
     samples: list[CellSample] = []
+    # By scenario.
+    quota_tests: dict[str, QuotaTest] = {}
 
 
 class Header(Record):

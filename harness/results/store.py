@@ -17,7 +17,7 @@ from harness.plan.files import read_text
 from harness.plan.model import Plan
 from harness.results.atomic import replace_file
 from harness.results.migration import Json, upgrade_header, upgrade_round
-from harness.results.records import FORMAT_VERSION, Header, Number, Round, Run
+from harness.results.records import FORMAT_VERSION, LATENCY, REQUESTS, Header, Number, Round, Run
 
 HEADER = "run.json"
 MAX_FILE_BYTES = 512 << 20
@@ -157,7 +157,10 @@ def _read_round(folder: Path, number: int, plan: Plan, version: int) -> Round:
         cell = f"{sample.workload} under {sample.scenario}"
         if sample.workload not in metrics or sample.scenario not in scenarios:
             raise UsageError(f"{path} holds {cell}, which is not in the run's plan; {_COPY_AGAIN}")
-        if not (sample.fault or (sample.evidence and sample.figures(metrics[sample.workload]))):
+        if sample.tenant > (len(plan.tenants) or 1):
+            raise UsageError(f"{path} holds tenant {sample.tenant}, who is not in the run's plan; {_COPY_AGAIN}")
+        names = [metrics[sample.workload], *([LATENCY, REQUESTS] if sample.arrivals_per_s else [])]
+        if not (sample.fault or (sample.evidence and all(map(sample.figures, names)))):
             raise UsageError(f"{path} has no figure, or no evidence, for {cell}; {_COPY_AGAIN}")
     return measured
 

@@ -1,6 +1,7 @@
 """Typed messages over a byte stream, between the harness's own processes."""
 
 import os
+import select
 import struct
 import threading
 from contextlib import suppress
@@ -46,6 +47,10 @@ class Channel:
 
     def fall_silent(self) -> None:
         self._silenced.set()
+
+    def has_message(self, within_s: float) -> bool:
+        """Only where the other side waits for each answer, so that no message is left in the reader's buffer."""
+        return bool(select.select([self._reader], [], [], within_s)[0])
 
     def receive(self) -> Any:
         """Raises EOFError when the other side has gone."""

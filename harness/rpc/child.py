@@ -45,16 +45,25 @@ def fault_from(error: BaseException) -> Fault:
     return fault_with(cause, "unsupported" if isinstance(error, NotImplementedError) else "failed")
 
 
-def serve_parent(requests: Any, handle: Callable[[Any], object]) -> None:
+def serve_parent(
+    requests: Any,
+    handle: Callable[[Any], object],
+    meanwhile: Callable[[Callable[[float], bool]], None] = lambda has_request: None,
+) -> None:
+    """`meanwhile` runs between requests. Its fault is the answer to the next one."""
     channel = Channel.to_parent(requests)
     while True:
+        between = _response_of(meanwhile, channel.has_message)
         try:
             request = channel.receive()
         except EOFError:
             return
-        try:
-            response = Response(handle(request))
-        except (Exception, SystemExit) as error:
-            traceback.print_exc()
-            response = Response(fault=fault_from(error))
-        channel.send(response)
+        channel.send(between if between.fault else _response_of(handle, request))
+
+
+def _response_of(function: Callable[[Any], object], argument: object) -> Response:
+    try:
+        return Response(function(argument))
+    except (Exception, SystemExit) as error:
+        traceback.print_exc()
+        return Response(fault=fault_from(error))

@@ -103,11 +103,8 @@ class ReadIdleCard(Request[records.IdleCard | None]):
     pass
 
 
-class BeginRound(Request[None]):
-    """Whatever a host starts afresh for each round is started afresh after this."""
-
-    # Of the run's time budget.
-    left_s: float
+class ReadFreeMemory(Request[int | None]):
+    """Of the run's device, as it is without any layer."""
 
 
 class FindConnection(Request[Network | None]):
@@ -219,6 +216,19 @@ class StartWorker(ToWorker[records.Startup]):
     workloads: tuple[str, ...]
 
 
+class StopWorker(ToWorker[None]):
+    """The scenario's server and its other workers go on."""
+
+
+class BeginRound(Request[None]):
+    """Whatever a host starts afresh for each round is started afresh after this."""
+
+    # Of the run's time budget.
+    left_s: float
+    # Workers that will start one after another. Their imports are done now, side by side.
+    coming: list[StartWorker] = []
+
+
 class Load(ToWorker[records.Loaded]):
     workload: str
     # The link adds no delay until the first steps are over.
@@ -240,6 +250,26 @@ class TakeTurn(ToWorker[records.Turn]):
 
 class RunLoadGen(TakeTurn):
     """A turn whose timed part is one LoadGen test."""
+
+
+class KeepBusy(ToWorker[None]):
+    """It answers after one step, and from then on takes untimed steps whenever it has no other request."""
+
+    # While it is busy, how long it may take over an answer, beside the time that was asked for.
+    patience_s: float
+    # Its steps, timed or not, then wait for requests that arrive at random.
+    arrivals_per_s: float | None = None
+    seed: int = 0
+
+
+class Rest(ToWorker[None]):
+    """Ends KeepBusy."""
+
+
+class Allocate(ToWorker[None]):
+    """Keep that much more of the device's memory, and compute something."""
+
+    byte_count: int
 
 
 class CpuUse(msgspec.Struct):
@@ -287,11 +317,11 @@ class Configure(Request[records.Card | None]):
 
 ScenarioRequest = OpenForwarder | OpenLink | ProbeLink | StartServer | CheckServer | WatchCard | ReadLog | Stop
 # An agent passes these on to the worker.
-PassedOn = Load | TakeTurn | RunLoadGen | GiveEvidence | Unload
-WorkerRequest = StartWorker | ReadCpuUse | TestCause | PassedOn
+PassedOn = Load | TakeTurn | RunLoadGen | KeepBusy | Rest | Allocate | GiveEvidence | Unload
+WorkerRequest = StartWorker | StopWorker | ReadCpuUse | TestCause | PassedOn
 MachineCheck = Survey | CheckDevice | CheckNvml | CheckNetwork | CheckWorkload | CheckInstall
-MachineRequest = Prepare | ReadIdleCard | BeginRound | FindConnection | FindLibraries | ListenOnce | ConnectOnce
-AgentRequest = MachineCheck | MachineRequest | ScenarioRequest | WorkerRequest
+MachineRequest = Prepare | ReadIdleCard | ReadFreeMemory | BeginRound | FindConnection | FindLibraries
+AgentRequest = MachineCheck | MachineRequest | ListenOnce | ConnectOnce | ScenarioRequest | WorkerRequest
 
 
 class Batch(msgspec.Struct):

@@ -1,5 +1,6 @@
 import gc
 import importlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from harness.plan.model import HubModel
@@ -16,6 +17,11 @@ class _Worker:
     """Imports torch late, because a product's modules must come first."""
 
     _runner: "Runner"
+    _is_busy = False
+
+    def meanwhile(self, has_request: Callable[[float], bool]) -> None:
+        if self._is_busy:
+            self._runner.step_until(has_request)
 
     def handle(self, request: _Requests) -> object:
         match request:
@@ -41,6 +47,17 @@ class _Worker:
                 return self._runner.load(request.workload)
             case rpc.TakeTurn():
                 return self._runner.turn(request)
+            case rpc.KeepBusy():
+                self._runner.begin_steps(request)
+                self._is_busy = True
+                return None
+            case rpc.Rest():
+                self._is_busy = False
+                self._runner.end_steps()
+                return None
+            case rpc.Allocate():
+                self._runner.allocate(request.byte_count)
+                return None
             case rpc.GiveEvidence():
                 return self._runner.evidence()
             case rpc.Unload():
@@ -49,4 +66,5 @@ class _Worker:
 
 
 if __name__ == "__main__":
-    serve_parent(_Requests, _Worker().handle)
+    worker = _Worker()
+    serve_parent(_Requests, worker.handle, worker.meanwhile)

@@ -1,10 +1,11 @@
 """Loads, times and checks one workload at a time. Every scenario runs this same code."""
 
+import functools
 import gc
 import os
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 import torch
 
 from harness.errors import HarnessError
-from harness.results.records import Evidence, Figure, Loaded, Turn
-from harness.rpc.requests import Configure, RunLoadGen, TakeTurn
+from harness.results.records import LATENCY, REQUESTS, Evidence, Figure, Loaded, Turn
+from harness.rpc.requests import Configure, KeepBusy, RunLoadGen, TakeTurn
+from harness.worker.arrivals import Arrivals
 from harness.worker.builders import builder_of, identity_of, module_of
 from harness.worker.devices import card_of
 from harness.worker.evidence import gather_evidence
@@ -39,6 +41,9 @@ class Runner:
         self._read_marker = self._marker.item
         self.card = card_of(self._device)
         self._steps_taken = 0
+        # Of a tenant at part load.
+        self._new_arrivals: Callable[[], Arrivals] | None = None
+        self._allocated: list[torch.Tensor] = []
         # A shipped model's imports belong to start-up. One that fails will fail again in its own cell, and be reported
         # there. A user's file may do anything as it is imported, so that is left to its own cell.
         for workload in (each for each in settings.workloads if not each.is_users):
@@ -98,6 +103,8 @@ class Runner:
 
     def turn(self, request: TakeTurn) -> Turn:
         with self._grad_mode(), _pinned(self._settings.timing_core):
+            if self._new_arrivals:
+                return self._serve(self._new_arrivals(), request)
             untimed = self._time_steps(request.warm_up_steps, request.warm_up_s)
             if isinstance(request, RunLoadGen):
                 from harness.worker.loadgen import single_stream
@@ -109,6 +116,30 @@ class Runner:
         turn.untimed_steps = len(untimed)
         self._steps_taken += len(untimed) + len(turn.step_ns)
         return turn
+
+    def begin_steps(self, request: KeepBusy) -> None:
+        if request.arrivals_per_s:
+            self._new_arrivals = functools.partial(
+                Arrivals, request.arrivals_per_s, f"{self._settings.seed} {request.seed}"
+            )
+        with self._grad_mode():
+            self._whole_step()
+
+    def step_until(self, is_over: Callable[[float], bool]) -> None:
+        with self._grad_mode(), _pinned(self._settings.timing_core):
+            if self._new_arrivals:
+                self._new_arrivals().serve_until(self._whole_step, is_over)
+            while not is_over(0):
+                self._whole_step()
+
+    def end_steps(self) -> None:
+        self._new_arrivals = None
+
+    def allocate(self, byte_count: int) -> None:
+        # Writing to it, since a layer or a kernel may hand out memory that it does not have.
+        self._allocated.append(torch.ones(byte_count, dtype=torch.uint8, device=self._device))
+        self._marker.mul_(0)
+        self._read_marker()
 
     def evidence(self) -> Evidence:
         # Cached memory still holds the last right answer, which would hide a dropped kernel.
@@ -137,6 +168,19 @@ class Runner:
                 raise
             advice = "to train, wrap the step's body in torch.inference_mode(False) and torch.enable_grad()"
             raise HarnessError(f"steps run under {self._settings.grad_mode}; {advice}") from error
+
+    def _whole_step(self) -> None:
+        self._step()
+        self._finish()
+
+    def _serve(self, arrivals: Arrivals, request: TakeTurn) -> Turn:
+        untimed = arrivals.serve(self._whole_step, request.warm_up_s, request.warm_up_steps, "untimed")
+        started_s = time.time()
+        timed = arrivals.serve(self._whole_step, request.seconds, request.steps, "timed")
+        rate = Figure([timed.per_s], started_s, REQUESTS, "per_s", more_is_better=True)
+        return Turn(
+            [Figure(timed.step_ns, started_s), Figure(timed.latency_ns, started_s, LATENCY), rate], len(untimed.step_ns)
+        )
 
     def _time_steps(self, count: int, seconds: float) -> list[float]:
         step, finish, clock = self._step, self._finish, time.perf_counter_ns

@@ -51,7 +51,7 @@ def test_tenants_have_a_worker_each_and_share_their_scenarios_server(tmp_path):
         plan = plan_from(options, AgentCapabilities(agent))
         rpc.require(agent, rpc.Prepare(plan, None, ""))
         pool = WorkerPool(SharedWorkers(agent, plan), measured, set(), Stopwatch(lambda: 0.0, 0.0))
-        assert pool.start(workers, "harness.worker.command", ("command",)) == {}
+        assert pool.start(dict.fromkeys(workers, ("command",)), "harness.worker.command") == {}
         pool.ask_all([rpc.TakeTurn(worker) for worker in workers])
     assert len(set((tmp_path / "workers").read_text().split())) == 2
     assert (tmp_path / "servers").read_text() == "started\n"

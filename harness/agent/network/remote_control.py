@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,9 +35,12 @@ class LinkControl:
             )
         )
         self.process = self._owner.process
+        # Tenants on one link ask at the same time.
+        self._asking = threading.Lock()
 
     def ask(self, request: Request[T]) -> T:
-        return self._owner.ask(request, time.monotonic() + _TIMEOUT_S)
+        with self._asking:
+            return self._owner.ask(request, time.monotonic() + _TIMEOUT_S)
 
     @contextmanager
     def changed(self, change: Hold | Undelay) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.analysis.checks import CHECK_S
+from harness.analysis.checks import CHECK_EXTENSIONS, check_s
 from harness.analysis.settling import Series, find_settling
 from harness.measure.method import StepMethod
 from harness.measure.sampler import RowSampler
@@ -13,10 +13,6 @@ from harness.rpc.requests import ReadCpuUse, TakeTurn
 # A shipped model is steady natively, and runs only to be compared with.
 _SHIPPED_NATIVE_S = 4.0
 _LEAST_STEPS = 6
-# A time that is still changing gets half as long again, this often.
-_EXTENSIONS = 4
-# A product file's `burst` must fit into the first half.
-_HINTS = 2.5
 _IDLE_S = 0.4
 
 
@@ -39,13 +35,13 @@ def _run_until_settled(row: RowSampler, worker: WorkerId) -> None:
     sample, scenario = row.samples[worker], row.scenarios[worker]
     native = row.task.history.checks.get((row.task.workload.name, NATIVE))
     native_s = _seconds(native) if native and native.settling and native.settling.outcome == "drifts" else None
-    turn = TakeTurn(worker, _LEAST_STEPS, max(CHECK_S, _HINTS * scenario.warm_up_s), is_check=True)
-    for extensions in range(_EXTENSIONS + 1):
+    turn = TakeTurn(worker, _LEAST_STEPS, check_s(scenario), is_check=True)
+    for extensions in range(CHECK_EXTENSIONS + 1):
         row.take([turn])
         if sample.fault:
             return
         step_s = _seconds(sample)
-        is_last = extensions == _EXTENSIONS or (native_s is not None and len(step_s) >= len(native_s))
+        is_last = extensions == CHECK_EXTENSIONS or (native_s is not None and len(step_s) >= len(native_s))
         sample.settling = find_settling(step_s, scenario.layer is None, native_s, is_last)
         if is_last or sample.settling.outcome != "unsettled":
             return

@@ -1,0 +1,137 @@
+"""What sharing costs each tenant, and what they get done together. A round is one sample, as everywhere."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import TypeVar
+
+import numpy as np
+
+from harness.analysis.intervals import Estimate, Ratio, jackknifed, paired_ratio
+from harness.analysis.model import TenantFigures
+from harness.analysis.proofs import WITH_FIGURES
+from harness.analysis.tenant_proofs import TenantRow
+from harness.analysis.tenant_views import alone, together
+from harness.plan.model import NATIVE, Plan, Scenario
+from harness.results.records import REQUESTS
+
+# With fewer, the slowest step that was seen may well be quicker than the true p99.
+MIN_STEPS_FOR_P99 = 400
+# A workload that keeps the card less busy by itself takes less than its share whatever the product does.
+_FILLS_THE_CARD_PCT = 90
+
+T = TypeVar("T")
+OfRounds = Callable[[Sequence[int]], float]
+
+
+def jain_index(amounts: Sequence[float]) -> float:
+    """1 if all are equal, down to 1 / n if one has everything."""
+    return math.fsum(amounts) ** 2 / (len(amounts) * math.fsum(each**2 for each in amounts))
+
+
+def weighted_p99(rounds: Sequence[Sequence[float]]) -> float:
+    """Every round weighs the same, however many steps it has."""
+    values = np.concatenate(rounds)
+    order = values.argsort()
+    reached = np.concatenate([np.full(len(each), 1 / len(each)) for each in rounds])[order].cumsum()
+    return float(values[order][np.searchsorted(reached, 0.99 * len(rounds) - 1e-9)])
+
+
+def tenant_figures(plan: Plan, row: TenantRow, column: Scenario, has_figures: bool) -> TenantFigures:
+    share_pct, is_paced = plan.share_of(column, row.number), row.full_load != NATIVE
+    figures = TenantFigures(row.number, row.name, share_pct)
+    if _has_times(row, NATIVE):
+        figures.native_ms, figures.native_p99_ms = _mean_ms(row, NATIVE), _p99_ms(plan, row, NATIVE)
+        if column.name != NATIVE and _has_times(row, alone(column)):
+            figures.alone_loss = _floored(plan, _mean_ratio(row, alone(column), NATIVE), Ratio.loss)
+    if not has_figures:
+        return figures
+    own, sliced = together(column), together(plan.scenarios[0])
+    figures.p99_ms = _p99_ms(plan, row, own)
+    if figures.p99_ms and figures.native_p99_ms:
+        figures.p99_loss = _floored(plan, _p99_ratio(row, own), Ratio.loss)
+    if column.name != NATIVE and _has_times(row, sliced):
+        figures.loss_beside_native = _floored(plan, _mean_ratio(row, own, sliced), Ratio.loss)
+    if not is_paced and _fills_the_card(plan, row):
+        figures.achieved_share = _over_rounds(plan, [row], own, _relative_rate(row, own))
+        if column.name != NATIVE:
+            figures.alone_share = _over_rounds(plan, [row], alone(column), _relative_rate(row, alone(column)))
+    return figures
+
+
+def total_throughput(plan: Plan, rows: list[TenantRow], column: Scenario) -> Estimate | None:
+    rates = [_relative_rate(row, together(column)) for row in rows]
+    return _over_rounds(plan, rows, together(column), lambda rounds: math.fsum(rate(rounds) for rate in rates))
+
+
+def fairness(plan: Plan, rows: list[TenantRow], column: Scenario) -> Estimate | None:
+    """A tenant at part load asks for less than it could get, so it says nothing of fairness."""
+    eager = [row for row in rows if row.full_load == NATIVE]
+    rates = [(_relative_rate(row, together(column)), plan.share_of(column, row.number) or 1) for row in eager]
+    if len(eager) < 2:
+        return None
+    index = _over_rounds(
+        plan, eager, together(column), lambda rounds: jain_index([rate(rounds) / share for rate, share in rates])
+    )
+    return index and Estimate(index.value, index.low, index.high and min(index.high, 1.0))
+
+
+def _relative_rate(row: TenantRow, name: str) -> OfRounds:
+    """Its rate over the one that it reaches alone and native."""
+    full_ns = {number: each.mean_ns for number, each in row.history.timings(row.name, row.full_load).items()}
+    apart_ns = {
+        number: 1e9 / served[0].values[0] if (served := sample.figures(REQUESTS)) else fmean(sample.step_ns)
+        for number, sample in row.history.samples(row.name, name).items()
+    }
+    return lambda rounds: fmean(map(full_ns.__getitem__, rounds)) / fmean(map(apart_ns.__getitem__, rounds))
+
+
+def _over_rounds(plan: Plan, rows: list[TenantRow], name: str, figure: OfRounds) -> Estimate | None:
+    """Those that count for all these tenants."""
+    counted = [set(row.history.samples(row.name, each)) for row in rows for each in (name, row.full_load)]
+    return _floored(plan, jackknifed(sorted(set.intersection(*counted)), figure), Ratio.estimate)
+
+
+def _floored(plan: Plan, ratio: Ratio | None, written: Callable[[Ratio], T]) -> T | None:
+    return ratio and written(ratio.no_narrower_than(plan.least_half_width))
+
+
+def _has_times(row: TenantRow, name: str) -> bool:
+    return row.verdicts[name].status in WITH_FIGURES
+
+
+def _mean_ms(row: TenantRow, name: str) -> float:
+    return fmean(each.mean_ms for each in row.history.timings(row.name, name).values())
+
+
+def _mean_ratio(row: TenantRow, name: str, against: str) -> Ratio | None:
+    return paired_ratio(row.history.timings(row.name, name), row.history.timings(row.name, against))
+
+
+def _values(row: TenantRow, name: str) -> dict[int, list[float]]:
+    samples = row.history.samples(row.name, name).items()
+    return {
+        number: [value for each in own.figures(row.workload.metric) for value in each.values] for number, own in samples
+    }
+
+
+def _p99_ms(plan: Plan, row: TenantRow, name: str) -> Estimate | None:
+    own = _values(row, name)
+    # Rounds weigh the same, so a long one does not make up for short ones.
+    if round(len(own) ** 2 / math.fsum(1 / len(each) for each in own.values())) < MIN_STEPS_FOR_P99:
+        return None
+    p99_ms = jackknifed(sorted(own), lambda rounds: weighted_p99([own[each] for each in rounds]) / 1e6)
+    return _floored(plan, p99_ms, Ratio.estimate)
+
+
+def _p99_ratio(row: TenantRow, name: str) -> Ratio | None:
+    own, native = _values(row, name), _values(row, NATIVE)
+    return jackknifed(
+        sorted(own.keys() & native.keys()),
+        lambda rounds: weighted_p99([own[each] for each in rounds]) / weighted_p99([native[each] for each in rounds]),
+    )
+
+
+def _fills_the_card(plan: Plan, row: TenantRow) -> bool:
+    seen = (each.telemetry.utilisation_pct for each in row.history.everything(row.name, NATIVE) if each.telemetry)
+    return plan.device == "cpu" or any(percent and percent >= _FILLS_THE_CARD_PCT for percent in seen)

@@ -1,0 +1,124 @@
+"""Tenants that are up together, or one that is up by itself.
+
+None is timed before all are running, and none rests before all have been timed. So every timed step has met all the
+others, however late one starts or however long its last step takes.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.analysis.checks import CHECK_EXTENSIONS, check_s
+from harness.analysis.intervals import MIN_ROUNDS
+from harness.analysis.settling import find_settling
+from harness.analysis.tenant_figures import MIN_STEPS_FOR_P99
+from harness.analysis.tenant_groups import earlier_settling, needs_check
+from harness.analysis.tenant_proofs import OVERLOADED
+from harness.measure.method import Method, load, prove_waiting, repeat_native, watch_card
+from harness.measure.sampler import RowSampler
+from harness.measure.tenant_evidence import gather_tenants_evidence, keep_busy
+from harness.results.records import Fault, Settling, WorkerId
+from harness.rpc import requests as rpc
+
+T = TypeVar("T")
+
+# Untimed, and enough to tell how long a step takes beside the others.
+_TRIAL_S = 0.25
+_LEAST_STEPS, _LEAST_TIMED_S = 3, 0.6
+# A turn is stretched this far to give a p99 its steps in the fewest rounds, or a queue its requests.
+_STEPS_FOR_P99, _LONGEST_FOR_P99_S = 1.1 * MIN_STEPS_FOR_P99 / MIN_ROUNDS, 1.5
+_REQUESTS, _LONGEST_FOR_REQUESTS_S = 150, 3.0
+# A queue that is busy for a part u of the time has its usual length after this many requests over (1 - u)².
+_QUEUE_SETTLING = 2
+
+
+class Shared(Method):
+    def measure(self, row: RowSampler) -> None:
+        load(row)
+        if _all_are_up(row):
+            _time(row)
+        if _all_are_up(row):
+            prove_waiting(row, [each for each in row.samples if each not in row.pool.tested])
+        if row.task.is_new:
+            watch_card(row)
+            repeat_native(row)
+        if faulted := [sample.tenant for sample in row.samples.values() if sample.fault]:
+            for sample in row.samples.values():
+                sample.fault = sample.fault or Fault("failed", f"tenant {faulted[0]} did not keep running beside it")
+
+
+def _time(row: RowSampler) -> None:
+    with keep_busy(row):
+        run, workers = row.task.history.run, list(row.samples)
+        found = {worker: earlier_settling(run, sample) for worker, sample in row.samples.items()}
+        scenario = row.scenarios[workers[0]]
+        is_due = needs_check(run.header.plan, scenario, (each.tenant for each in workers)) and not all(found.values())
+        if is_due and row.task.may_check:
+            _check(row)
+            found, settling_s = {worker: sample.settling for worker, sample in row.samples.items()}, 0.0
+        else:
+            own_s = (each.seconds * row.task.margin(each) for each in found.values() if each)
+            settling_s = max([scenario.warm_up_s, *own_s])
+        trials = _ask_each(row, (rpc.TakeTurn(each, 2, _TRIAL_S) for each in workers))
+        step_s = {worker: own.step_s if (own := found[worker]) else trial.mean_step_s for worker, trial in trials}
+        with row.noting_host_load():
+            for worker, turn in _ask_each(row, _turns(row, step_s, found, settling_s - _TRIAL_S)):
+                row.samples[worker].turns.append(turn)
+        gather_tenants_evidence(row)
+
+
+def _turns(
+    row: RowSampler, step_s: dict[WorkerId, float], found: dict[WorkerId, Settling | None], settling_s: float
+) -> Iterable[rpc.TakeTurn]:
+    """They cover about the same time, since what one tenant gains in a moment another loses."""
+    timed_s, blocks = _LEAST_TIMED_S, dict[WorkerId, int]()
+    for worker, own_s in step_s.items():
+        if per_s := row.samples[worker].arrivals_per_s:
+            timed_s = max(timed_s, min(_REQUESTS / per_s, _LONGEST_FOR_REQUESTS_S))
+            if (busy := per_s * own_s) < OVERLOADED:
+                settling_s = max(settling_s, _QUEUE_SETTLING / (1 - busy) ** 2 / per_s)
+        elif _STEPS_FOR_P99 * own_s <= _LONGEST_FOR_P99_S:
+            timed_s = max(timed_s, _STEPS_FOR_P99 * own_s)
+        if (own := found[worker]) and own.is_uneven:
+            timed_s = max(timed_s, own.block_steps * own_s)
+            blocks |= {} if per_s else {worker: own.block_steps}
+    for worker, own_s in step_s.items():
+        # Steps that come in a cycle are timed in whole cycles.
+        block = blocks.get(worker)
+        steps, seconds = (
+            (block * math.floor(timed_s / (block * own_s) + 0.5), 0.0) if block else (_LEAST_STEPS, timed_s)
+        )
+        yield rpc.TakeTurn(worker, steps, seconds, warm_up_s=max(settling_s, 0.0))
+
+
+def _check(row: RowSampler) -> None:
+    """Sustained load, until every tenant's step time has settled."""
+    series: dict[WorkerId, list[float]] = {worker: [] for worker in row.samples}
+    scenario, loaded_s = row.scenarios[next(iter(series))], 0.0
+    for extensions in range(CHECK_EXTENSIONS + 1):
+        seconds = loaded_s / 2 or check_s(scenario)
+        loaded_s += seconds
+        for worker, turn in _ask_each(row, (rpc.TakeTurn(each, 6, seconds, is_check=True) for each in series)):
+            series[worker] += turn.step_ns
+            step_s, sample = np.array(series[worker]) / 1e9, row.samples[worker]
+            is_baseline = not (scenario.layer or sample.beside_others)
+            found = find_settling(step_s, is_baseline, None, extensions == CHECK_EXTENSIONS)
+            # At part load its steps fill only a part of the time.
+            sample.settling = replace(found, seconds=found.seconds * max(loaded_s / float(step_s.sum()), 1))
+        if not any(each.settling and each.settling.outcome == "unsettled" for each in row.samples.values()):
+            return
+
+
+def _ask_each(row: RowSampler, requests: Iterable[rpc.ToWorker[T]]) -> list[tuple[WorkerId, T]]:
+    """At the same time. Once one tenant has gone, what the others do means nothing."""
+    return row.ask_all(requests) if _all_are_up(row) else []
+
+
+def _all_are_up(row: RowSampler) -> bool:
+    return len(row.alive()) == len(row.samples)
+
+
+METHOD = Shared()

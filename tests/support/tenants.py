@@ -1,0 +1,89 @@
+"""Tenants and products with a known answer. A step sleeps for its time on a make-believe card, and so needs no core.
+
+CARD in the environment says what the product does with that card. Natively, any number of steps fit on it at once.
+"""
+
+import fcntl
+import itertools
+import os
+import resource
+import signal
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import torch
+
+CARD = os.environ.get("CARD")
+
+
+@contextmanager
+def _locked(name):
+    with open(Path(os.environ["FOLDER"], name), "w") as file:  # noqa: PTH123
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file
+
+
+def _run_on_card(seconds):
+    if CARD == "lock":
+        # Whoever waits holds the queue, so that the one who has just finished cannot get back in first.
+        with _locked("queue") as queue, _locked("card"):
+            fcntl.flock(queue, fcntl.LOCK_UN)
+            time.sleep(seconds)
+    elif CARD == "split":
+        time.sleep(seconds / (0.8 if int(os.environ["SHARE"]) > 50 else 0.2))
+    else:
+        time.sleep(seconds)
+
+
+def _tenant(step_s, before_step=lambda number: None):
+    def build(device):
+        values, numbers = torch.ones(2, 2).to(device), itertools.count()
+
+        def step():
+            before_step(next(numbers))
+            _run_on_card(step_s)
+            return values @ values
+
+        return step
+
+    return build
+
+
+def _start_late(number):
+    """The load takes four steps. Under a product, the next holds it up for longer than a whole turn."""
+    if number == 4 and CARD:
+        time.sleep(2)
+
+
+def _end_early(number):
+    if number == 20 and CARD:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+quick, slow = _tenant(0.01), _tenant(0.02)
+late, dying = _tenant(0.02, _start_late), _tenant(0.02, _end_early)
+
+
+def limit_memory(limit_bytes):
+    """The kernel's own limit on what this process maps from now on."""
+    most = psutil.Process().memory_info().vms + limit_bytes
+    resource.setrlimit(resource.RLIMIT_AS, (most, most))
+
+
+def _allocate_badly(size, **options):
+    allocated.append(size if isinstance(size, int) else 0)
+    if sum(allocated) > 64 << 20:
+        if CARD == "kills-neighbour":
+            os.kill(int(Path(os.environ["FOLDER"], "1").read_text()), signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
+    return ones(size, **options)
+
+
+if CARD == "limit":
+    limit_memory(256 << 20)
+elif CARD in ("kills", "kills-neighbour"):
+    Path(os.environ["FOLDER"], os.environ["TENANT"]).write_text(str(os.getpid()))
+    allocated, ones = [], torch.ones
+    torch.ones = lambda size, *more, **options: ones(size, *more) if more else _allocate_badly(size, **options)

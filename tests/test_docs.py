@@ -11,10 +11,12 @@ from harness.cli.flags import options_from
 from harness.cli.main import app
 from harness.plan.catalogue import CATALOGUE
 from harness.plan.model import Mode, Proof
+from harness.plan.options import DEFAULT_TENANTS
 from tests.plan.test_resolve import Machine
 from tests.support.agents import plan_from
 from tests.support.cli import REPOSITORY
 from tests.support.made_runs import make_run, save
+from tests.support.shared_card import HEAVY, LIGHT, SharedCard, share, tenants_run
 
 PAGES = {path: path.read_text() for path in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))}
 MANUAL = "\n".join(PAGES.values())
@@ -30,6 +32,9 @@ def test_a_command_that_reads_results_runs_as_shown(line, harness):
     runs = {"latest": {"a": losses}, "main": {"a": losses}, "shard-1": {"a": losses}, "shard-2": {"b": losses}}
     for name, rows in (runs | {"before": {"a": {}}, "after": {"a": {}}}).items():
         save(make_run(rows), harness.folder / "runs" / name)
+    for name, count in {"two-tenants": 2, "four-tenants": 4}.items() if "tenants" in line else ():
+        share(run := tenants_run([LIGHT] + [HEAVY] * (count - 1)), SharedCard())
+        save(run, harness.folder / "runs" / name)
     (harness.folder / "upstream").mkdir()
     shutil.copy(DATA / "tensorfusion-readme.md", harness.folder / "upstream/README.md")
     harness.write("README.md", "<!-- harness:results -->\n<!-- /harness:results -->\n")
@@ -48,7 +53,8 @@ def test_a_command_that_measures_parses_and_gives_a_plan(line, tmp_path, monkeyp
         (tmp_path / name).write_text(text)
     verb, *arguments = shlex.split(line)
     flags = VERBS[verb].make_context(verb, arguments).params
-    if verb in ("compare", "sweep"):
+    if verb in ("compare", "sweep", "share"):
+        flags |= {"tenants": flags["tenants"] or [DEFAULT_TENANTS]} if verb == "share" else {}
         plan = plan_from(options_from(flags), Machine())
         assert len(plan.scenarios) > 1 or list(flags["scenarios"]) == ["native"]
 

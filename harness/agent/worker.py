@@ -77,7 +77,8 @@ class Worker:
                 with self._shared.link.changed(messages.Undelay()):
                     return replace(self._child.ask(request, deadline, server), undelayed=True)
             case rpc.TakeTurn():
-                return self._take_turn(request, deadline + request.seconds + request.warm_up_s)
+                # A queue of requests may take as long again to empty.
+                return self._take_turn(request, deadline + 2 * (request.seconds + request.warm_up_s))
             case rpc.ReadCpuUse():
                 time.sleep(request.after_s)
                 return read_cpu_use()

@@ -5,18 +5,15 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import TypeVar
 
-import numpy as np
-
 from harness.analysis.intervals import Estimate, Ratio, jackknifed, paired_ratio
 from harness.analysis.model import TenantFigures
 from harness.analysis.proofs import WITH_FIGURES
+from harness.analysis.tails import Tail
 from harness.analysis.tenant_proofs import TenantRow
 from harness.analysis.tenant_views import alone, together
 from harness.plan.model import NATIVE, Plan, Scenario
 from harness.results.records import REQUESTS
 
-# With fewer, the slowest step that was seen may well be quicker than the true p99.
-MIN_STEPS_FOR_P99 = 400
 # A workload that keeps the card less busy by itself takes less than its share whatever the product does.
 _FILLS_THE_CARD_PCT = 90
 
@@ -29,27 +26,22 @@ def jain_index(amounts: Sequence[float]) -> float:
     return math.fsum(amounts) ** 2 / (len(amounts) * math.fsum(each**2 for each in amounts))
 
 
-def weighted_p99(rounds: Sequence[Sequence[float]]) -> float:
-    """Every round weighs the same, however many steps it has."""
-    values = np.concatenate(rounds)
-    order = values.argsort()
-    reached = np.concatenate([np.full(len(each), 1 / len(each)) for each in rounds])[order].cumsum()
-    return float(values[order][np.searchsorted(reached, 0.99 * len(rounds) - 1e-9)])
-
-
 def tenant_figures(plan: Plan, row: TenantRow, column: Scenario, has_figures: bool) -> TenantFigures:
     share_pct, is_paced = plan.share_of(column, row.number), row.full_load != NATIVE
     figures = TenantFigures(row.number, row.name, share_pct)
+    native_tail = _tail(row, NATIVE) if _has_times(row, NATIVE) else None
+    if native_tail:
+        figures.native_p99_ms = _floored(plan, native_tail.p99(), Ratio.estimate)
     if _has_times(row, NATIVE):
-        figures.native_ms, figures.native_p99_ms = _mean_ms(row, NATIVE), _p99_ms(plan, row, NATIVE)
+        figures.native_ms = _mean_ms(row, NATIVE)
         if column.name != NATIVE and _has_times(row, alone(column)):
             figures.alone_loss = _floored(plan, _mean_ratio(row, alone(column), NATIVE), Ratio.loss)
     if not has_figures:
         return figures
     own, sliced = together(column), together(plan.scenarios[0])
-    figures.p99_ms = _p99_ms(plan, row, own)
-    if figures.p99_ms and figures.native_p99_ms:
-        figures.p99_loss = _floored(plan, _p99_ratio(row, own), Ratio.loss)
+    if tail := _tail(row, own):
+        figures.p99_ms = _floored(plan, tail.p99(), Ratio.estimate)
+        figures.p99_loss = _floored(plan, tail.p99(native_tail) if native_tail else None, Ratio.loss)
     if column.name != NATIVE and _has_times(row, sliced):
         figures.loss_beside_native = _floored(plan, _mean_ratio(row, own, sliced), Ratio.loss)
     if not is_paced and _fills_the_card(plan, row):
@@ -108,28 +100,11 @@ def _mean_ratio(row: TenantRow, name: str, against: str) -> Ratio | None:
     return paired_ratio(row.history.timings(row.name, name), row.history.timings(row.name, against))
 
 
-def _values(row: TenantRow, name: str) -> dict[int, list[float]]:
-    samples = row.history.samples(row.name, name).items()
-    return {
-        number: [value for each in own.figures(row.workload.metric) for value in each.values] for number, own in samples
-    }
-
-
-def _p99_ms(plan: Plan, row: TenantRow, name: str) -> Estimate | None:
-    own = _values(row, name)
-    # Rounds weigh the same, so a long one does not make up for short ones.
-    if round(len(own) ** 2 / math.fsum(1 / len(each) for each in own.values())) < MIN_STEPS_FOR_P99:
-        return None
-    p99_ms = jackknifed(sorted(own), lambda rounds: weighted_p99([own[each] for each in rounds]) / 1e6)
-    return _floored(plan, p99_ms, Ratio.estimate)
-
-
-def _p99_ratio(row: TenantRow, name: str) -> Ratio | None:
-    own, native = _values(row, name), _values(row, NATIVE)
-    return jackknifed(
-        sorted(own.keys() & native.keys()),
-        lambda rounds: weighted_p99([own[each] for each in rounds]) / weighted_p99([native[each] for each in rounds]),
-    )
+def _tail(row: TenantRow, name: str) -> Tail | None:
+    """In milliseconds."""
+    samples, metric = row.history.samples(row.name, name).items(), row.workload.metric
+    tail = Tail({number: [each / 1e6 for each in own.figures(metric)[0].values] for number, own in samples})
+    return tail if tail.has_enough_steps else None
 
 
 def _fills_the_card(plan: Plan, row: TenantRow) -> bool:

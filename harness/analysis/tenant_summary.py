@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from harness.analysis.cautions import cautions
 from harness.analysis.cells import cell_of, column_of
+from harness.analysis.evidence import describe_evidence
 from harness.analysis.model import Caution, Cell, Column, SharedColumn, Sharing, Source, Summary
 from harness.analysis.proofs import Verdict
 from harness.analysis.tenant_figures import fairness, tenant_figures, total_throughput
@@ -63,6 +64,8 @@ def _cell(plan: Plan, row: TenantRow, column: Scenario, verdict: Verdict) -> Cel
         scenario=column.name,
         log=log_name(NATIVE if failed_natively else plan.scenario_of(column, row.number).name),
         percentiles_ms=cell.percentiles_ms | {99: figures.p99_ms.value} if figures.p99_ms else {},
+        # A process that goes on from its turn alone gets its causal test there.
+        evidence=describe_evidence(row.history, row.name, alone(column)) | cell.evidence,
         identity=cell.identity
         | {"tenants": ", ".join(each.workload for each in plan.tenants), "--load": f"{first.load or 1:.4g}"},
         tenant=figures,

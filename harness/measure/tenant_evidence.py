@@ -16,7 +16,8 @@ _OUTPUT_TRIES = 5
 
 @contextmanager
 def keep_busy(row: RowSampler) -> Iterator[None]:
-    patience_s = _PATIENCE_S + _PATIENCE_STEPS * sum(map(row.step_s, row.alive()))
+    gaps_s = (1 / each.arrivals_per_s for each in row.samples.values() if each.arrivals_per_s)
+    patience_s = _PATIENCE_S + _PATIENCE_STEPS * (sum(map(row.step_s, row.alive())) + sum(gaps_s))
     patience_s = min(patience_s, row.task.history.plan.timeout_s)
     row.ask_all(
         rpc.KeepBusy(worker, patience_s, sample.arrivals_per_s, row.task.round_number)

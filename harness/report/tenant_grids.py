@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from harness.analysis.intervals import Estimate, Loss
 from harness.analysis.model import Cell, SharedColumn, Sharing, Summary, TenantFigures
-from harness.analysis.tenant_figures import MIN_STEPS_FOR_P99
+from harness.analysis.tails import MIN_STEPS_FOR_P99
 from harness.report.figures import write_absence, write_cell_loss, write_estimate, write_loss, write_time
 from harness.report.grid import Grid
 

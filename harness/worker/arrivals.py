@@ -41,7 +41,7 @@ class Arrivals:
             steps.append(after - before)
             latencies.append(after - due_ns)
             end_ns = max(end_ns, due_ns)
-        elapsed_ns, self._origin_ns = max(end_ns - self._origin_ns, clock() - began_ns), end_ns
+        elapsed_ns, self._origin_ns = max(end_ns - self._origin_ns, clock() - began_ns, 1), end_ns
         return Served(steps, latencies, 1e9 * len(steps) / elapsed_ns)
 
     def serve_until(self, step: Callable[[], object], is_over: Callable[[float], bool]) -> None:

@@ -51,13 +51,20 @@ def plain_loops(plan, device, imports, settle_s, timed_s):
 
 @contextmanager
 def product_running(plan, scenario):
+    """Gives a function from a tenant's number to its environment."""
     from harness.agent.environment import Environment
 
     mode = scenario.mode
     route = SimpleNamespace(bind_host="127.0.0.1", bind_port=PORT, connect_host="127.0.0.1", connect_port=PORT)
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        environment = Environment(scenario.layer, plan.device, scratch, "ground-truth", route)
+
+        def environment_of(tenant):
+            own = scratch if mode.server else tempfile.mkdtemp(dir=scratch)
+            share_pct = plan.share_of(scenario, tenant)
+            return Environment(scenario.layer, plan.device, own, "ground-truth", route, tenant, share_pct)
+
+        environment = environment_of(1)
         if mode.server:
             variables = environment.variables(mode.server_env)
             server = subprocess.Popen(environment.command(mode.server), env=variables, stdout=subprocess.DEVNULL)
@@ -70,7 +77,7 @@ def product_running(plan, scenario):
             ):
                 assert server.poll() is None, f"the server of {scenario.name} has ended"
                 time.sleep(0.05)
-        yield environment
+        yield environment_of
 
 
 def listening():
@@ -80,7 +87,8 @@ def listening():
 
 def measure(plan, scenario, flags):
     mode = scenario.mode
-    with product_running(plan, scenario) as environment:
+    with product_running(plan, scenario) as environment_of:
+        environment = environment_of(1)
         job = [msgspec.to_builtins(plan), environment.fill(mode.device or plan.device), mode.imports]
         finished = subprocess.run(
             [*environment.command(mode.prefix), sys.executable, "-m", __spec__.name, "--loop"],
@@ -101,9 +109,19 @@ def set_up_of(scenario):
     return texts + repr([pair for pair in (scenario.layer.vars.items() if scenario.layer else ()) if pair[0] in texts])
 
 
-def main(flags):
+def agreement(value, half_width, truths):
+    """The loops' own half-width, then three cells of a table: the difference, the joint interval and the verdict."""
     from scipy import stats
 
+    logs = list(map(math.log, truths))
+    margin = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs) if logs[1:] else math.inf
+    gap, joint = math.log(value) - statistics.fmean(logs), math.hypot(margin, half_width)
+    agrees = "within 5%" if abs(math.expm1(gap)) <= AGREEMENT else "jointly" if abs(gap) <= joint else "NO"
+    agrees = "cannot tell" if agrees == "jointly" and math.isinf(joint) else agrees
+    return margin, f"{math.expm1(gap):+.1%}", f"±{joint:.1%}", agrees
+
+
+def main(flags):
     from harness.agent.network.namespaces import Namespace
     from harness.analysis.summary import summarise
     from harness.results.store import load_run
@@ -130,15 +148,12 @@ def main(flags):
         by_name = {each.name: each for each in run.header.plan.scenarios}
         for cell in (each for each in summarise(run).cells if each.loss and not by_name[each.scenario].link):
             pairs = zip(means[set_up_of(by_name[cell.scenario])], native, strict=False)
-            logs = [math.log(own[cell.workload] / bare[cell.workload]) for own, bare in pairs]
-            truth, margin = statistics.fmean(logs), stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
-            gap, joint = math.log1p(cell.loss.pct / 100) - truth, math.hypot(margin, cell.loss.half_width)
-            agrees = "within 5%" if abs(math.expm1(gap)) <= AGREEMENT else "jointly" if abs(gap) <= joint else "NO"
-            agrees = "cannot tell" if agrees == "jointly" and math.isinf(joint) else agrees
+            truths = [own[cell.workload] / bare[cell.workload] for own, bare in pairs]
+            margin, *verdict = agreement(cell.ratio.value, cell.loss.half_width, truths)
             print(
                 f"| {cell.scenario} | {cell.workload} | {cell.method} "
                 f"| {cell.loss.pct:.1f}% ±{cell.loss.half_width:.1%} "
-                f"| {math.expm1(truth):.1%} ±{margin:.1%} | {math.expm1(gap):+.1%} | ±{joint:.1%} | {agrees} |"
+                f"| {statistics.geometric_mean(truths) - 1:.1%} ±{margin:.1%} | {' | '.join(verdict)} |"
             )
 
 

@@ -101,6 +101,13 @@ def test_a_server_on_another_host_is_proved_and_its_link_measured(lab, harness):
     assert "server: Serving cpu on 127.0.0.1" in (harness.folder / "run/logs/far.log").read_text()
 
 
+def test_tenants_share_a_server_on_another_host(lab, harness):
+    flags = ("--client-host", "ssh://cpu", "--server-host", "ssh://gpu", "--device", "cpu", *ONE_ROUND)
+    summary = harness.summary("share", "--tenants", f"{workload('steady')},{workload('second')}", *flags)
+    assert statuses_but_for_rtt(summary) == ["ok"] * 4
+    assert all(cell["evidence"]["Waits for the server"] for cell in summary["cells"] if cell["scenario"] == "remote")
+
+
 def test_a_server_that_listens_everywhere_is_open_to_the_workers_host_alone(lab, harness):
     everywhere = [*ECHO_SERVER[:2], "0.0.0.0", "{bind_port}"]
     vgpu = product(harness, "nothing", mode="remote", server=everywhere, binds_all=True, imports=[])

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from harness.analysis.checks import CHECK_EXTENSIONS, check_s
 from harness.analysis.intervals import MIN_ROUNDS
 from harness.analysis.settling import find_settling
-from harness.analysis.tenant_figures import MIN_STEPS_FOR_P99
+from harness.analysis.tails import MIN_STEPS_FOR_P99
 from harness.analysis.tenant_groups import earlier_settling, needs_check
 from harness.analysis.tenant_proofs import OVERLOADED
 from harness.measure.method import Method, load, prove_waiting, repeat_native, watch_card
@@ -28,9 +28,9 @@ T = TypeVar("T")
 # Untimed, and enough to tell how long a step takes beside the others.
 _TRIAL_S = 0.25
 _LEAST_STEPS, _LEAST_TIMED_S = 3, 0.6
-# A turn is stretched this far to give a p99 its steps in the fewest rounds, or a queue its requests.
-_STEPS_FOR_P99, _LONGEST_FOR_P99_S = 1.1 * MIN_STEPS_FOR_P99 / MIN_ROUNDS, 1.5
-_REQUESTS, _LONGEST_FOR_REQUESTS_S = 150, 3.0
+# A turn is stretched to give a p99 its steps in the fewest rounds, or a queue its requests.
+_STEPS_FOR_P99, _REQUESTS = 1.15 * MIN_STEPS_FOR_P99 / MIN_ROUNDS, 150
+_FIRST_TENANTS_LONGEST_S, _OTHERS_LONGEST_S = 4.0, 1.5
 # A queue that is busy for a part u of the time has its usual length after this many requests over (1 - u)².
 _QUEUE_SETTLING = 2
 
@@ -77,10 +77,10 @@ def _turns(
     timed_s, blocks = _LEAST_TIMED_S, dict[WorkerId, int]()
     for worker, own_s in step_s.items():
         if per_s := row.samples[worker].arrivals_per_s:
-            timed_s = max(timed_s, min(_REQUESTS / per_s, _LONGEST_FOR_REQUESTS_S))
+            timed_s = max(timed_s, min(_REQUESTS / per_s, _FIRST_TENANTS_LONGEST_S))
             if (busy := per_s * own_s) < OVERLOADED:
                 settling_s = max(settling_s, _QUEUE_SETTLING / (1 - busy) ** 2 / per_s)
-        elif _STEPS_FOR_P99 * own_s <= _LONGEST_FOR_P99_S:
+        elif _STEPS_FOR_P99 * own_s <= (_FIRST_TENANTS_LONGEST_S if worker.tenant == 1 else _OTHERS_LONGEST_S):
             timed_s = max(timed_s, _STEPS_FOR_P99 * own_s)
         if (own := found[worker]) and own.is_uneven:
             timed_s = max(timed_s, own.block_steps * own_s)

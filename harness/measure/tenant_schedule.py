@@ -28,12 +28,12 @@ class TenantSchedule(Rounds):
             self._progress.say(f"The first round checks steady state, in {checks} stretches of 12 s or more.")
         round_s = self._budget.startup_s
         while self._wants_a_round(tenants := Tenants(self._run), round_s):
-            began_s, columns = (
-                self._stopwatch.elapsed_s(),
-                [plan.columns[0], *filter(tenants.is_live, plan.columns[1:])],
-            )
+            began_s = self._stopwatch.elapsed_s()
+            columns = [plan.columns[0], *filter(tenants.is_live, plan.columns[1:])]
             coming = [self._start_of(each, tenant) for each in columns for tenant in plan.tenant_numbers]
-            measured, self._once_s = self._begin_round(coming), [self._stopwatch.elapsed_s() - began_s]
+            measured = self._begin_round(coming)
+            # What the next round will not need again: the imports, and then checks and first proofs.
+            self._once_s = [self._stopwatch.elapsed_s() - began_s]
             # Native leads in odd rounds, and so in the first, whose rate a part load is taken from.
             for column in columns if measured.number % 2 else reversed(columns):
                 if column.name == NATIVE or Tenants(self._run).is_live(column):

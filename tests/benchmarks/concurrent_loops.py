@@ -20,6 +20,8 @@ import msgspec
 from harness.plan.model import Plan
 from tests.benchmarks.ground_truth import agreement, product_running
 
+SETTLE_S = 2.5
+
 
 def plain_loop(plan, tenant, device, imports):
     """In the fresh process. The first line of input loads the model, and each later one gives a loop's times."""
@@ -83,9 +85,11 @@ def one_round(plan, scenarios, flags):
                 tell(loop, "load")
                 assert loop.stdout.readline()
             if scenario.name == "native":
-                alone = [mean_steps([loop], 0.5, flags.timed / 2)[0] for loop in loops]
+                alone = [mean_steps([loop], SETTLE_S, flags.timed / 2)[0] for loop in loops]
             is_limiter = scenario.mode.exclusive
-            means[scenario.name] = mean_steps(loops, flags.settle if is_limiter else 1, flags.timed * (1 + is_limiter))
+            means[scenario.name] = mean_steps(
+                loops, flags.settle if is_limiter else SETTLE_S, flags.timed * (1 + is_limiter)
+            )
             stack.close()
     return {name: [own / native for own, native in zip(times, alone, strict=True)] for name, times in means.items()}
 

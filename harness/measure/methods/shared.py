@@ -4,7 +4,6 @@ None is timed before all are running, and none rests before all have been timed.
 others, however late one starts or however long its last step takes.
 """
 
-import math
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -56,12 +55,17 @@ def _time(row: RowSampler) -> None:
         found = {worker: earlier_settling(run, sample) for worker, sample in row.samples.items()}
         scenario = row.scenarios[workers[0]]
         is_due = needs_check(run.header.plan, scenario, (each.tenant for each in workers)) and not all(found.values())
-        if is_due and row.task.may_check:
-            _check(row)
-            found, settling_s = {worker: sample.settling for worker, sample in row.samples.items()}, 0.0
-        else:
-            own_s = (each.seconds * row.task.margin(each) for each in found.values() if each)
-            settling_s = max([scenario.warm_up_s, *own_s])
+        if is_check := is_due and row.task.may_check:
+            with row.once_only():
+                _check(row)
+            found = {worker: sample.settling for worker, sample in row.samples.items()}
+        settling_s = max(
+            [scenario.warm_up_s, *(each.seconds * row.task.margin(each) for each in found.values() if each)]
+        )
+        if is_check:
+            # It has settled by now. Later rounds will need that much of the check's time.
+            row.task.cost.once_s[-1] -= settling_s
+            settling_s = 0.0
         trials = _ask_each(row, (rpc.TakeTurn(each, 2, _TRIAL_S) for each in workers))
         step_s = {worker: own.step_s if (own := found[worker]) else trial.mean_step_s for worker, trial in trials}
         with row.noting_host_load():
@@ -88,9 +92,7 @@ def _turns(
     for worker, own_s in step_s.items():
         # Steps that come in a cycle are timed in whole cycles.
         block = blocks.get(worker)
-        steps, seconds = (
-            (block * math.floor(timed_s / (block * own_s) + 0.5), 0.0) if block else (_LEAST_STEPS, timed_s)
-        )
+        steps, seconds = (block * round(timed_s / (block * own_s)), 0.0) if block else (_LEAST_STEPS, timed_s)
         yield rpc.TakeTurn(worker, steps, seconds, warm_up_s=max(settling_s, 0.0))
 
 

@@ -6,22 +6,21 @@ Later ones are sent without waiting, and the server checks each result against w
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
 from harness.builtin import values, wire
+from harness.builtin.keys import scan
 from harness.builtin.operators import SWITCH_READERS, Operator
 from harness.builtin.outcomes import Outcome
 from harness.builtin.session import Session
-from harness.builtin.tensor import DEVICE_TYPE, Handle, RemoteTensor
+from harness.builtin.spares import SMALL_BYTES
+from harness.builtin.tensor import DEVICE_TYPE, Blueprint, Handle, RemoteTensor
 from harness.worker.switches import Settings, read_settings
 
 MAX_SIGNATURES = 50_000
-
-# Marks in a key. Python holds True == 1 == 1.0, and an operator does not.
-CLOSE, FLOAT, TRUE, FALSE = (object() for _ in range(4))
 
 
 class Sent(NamedTuple):
@@ -40,6 +39,8 @@ class Signature:
         self.is_inference = is_inference
         # Known once the server has said that the call can be replayed.
         self.outcome: Outcome | None = None
+        # The latest result of a call that selects by value, and so waits every time.
+        self.selected: Blueprint | None = None
 
 
 class Client:
@@ -53,6 +54,8 @@ class Client:
         # For whatever is learned on top of the signatures, and holds only for the server's present settings.
         self.learned: dict[Any, Any] = {}
         self._learned_under: dict[Settings, dict[Any, Any]] = defaultdict(dict)
+        # Emptied whenever `learned` stops holding.
+        self.caches: list[dict[Any, Any]] = []
         self._signatures: dict[tuple[Any, ...], Signature] = {}
 
     def seed(self, seed: int) -> None:
@@ -64,6 +67,9 @@ class Client:
     def find_storage(self, handle: Handle) -> Any:
         return values.decode(self._ask_once(wire.FindStorage(handle.number)).result, lambda node: node)
 
+    def read_number(self, source: RemoteTensor) -> Any:
+        return values.decode(self._ask_once(wire.Read(source._handle.number)).result, lambda node: node)
+
     def download(self, source: RemoteTensor, dense_target: torch.Tensor) -> None:
         values.require_within_limit(dense_target)
         self._ask_once(wire.Get(source._handle.number, values.dense_layout(dense_target)), dense_target)
@@ -74,14 +80,21 @@ class Client:
             if switches != self.configured.get(operator.read_switches):
                 self._configure()
             key: list[Any] = [operator, switches, torch.is_inference_mode_enabled()]
-            operands: list[wire.Operand] = []
             sources: list[Any] = []
+            scan(args, key, sources, operator.floats_are_operands)
+            if kwargs:
+                key += kwargs
+                scan(kwargs.values(), key, sources, operator.floats_are_operands)
             uploads: list[int] = []
             try:
-                self._scan(args, operator, key, operands, sources, uploads)
-                if kwargs:
-                    key += kwargs
-                    self._scan(kwargs.values(), operator, key, operands, sources, uploads)
+                operands = [
+                    each._handle.number
+                    if type(each) is RemoteTensor
+                    else each
+                    if type(each) is float
+                    else self._upload(each, key, uploads)
+                    for each in sources
+                ]
                 signature = self._signatures.get(known := tuple(key)) or self._define(known, operator, args, kwargs)
                 if self.recordings:
                     self._record(Sent(operator, signature, operands, self.session.reserve_handles(0)))
@@ -89,6 +102,29 @@ class Client:
             finally:
                 if uploads:
                     self.session.end_uploads(uploads)
+
+    def select(self, signature: Signature, operands: list[wire.Operand]) -> RemoteTensor:
+        """Repeats a call that selects by value."""
+        session, blueprint = self.session, signature.selected
+        handle = session.reserve_handles(1)
+        result = session.ask(wire.Call(signature.number, operands, handle))[0].result
+        assert blueprint and isinstance(result, wire.Stored)
+        if result.layout != blueprint.layout:
+            blueprint = signature.selected = Blueprint.of(result.layout, signature.is_inference)
+        return blueprint.build(handle, session.enqueue)
+
+    def forget_shortcuts(self) -> None:
+        self.learned.clear()
+        self._clear_caches()
+
+    def _upload(self, value: object, key: list[Any], uploads: list[int]) -> int:
+        if not isinstance(value, torch.Tensor):
+            raise values.UnsupportedError(f"values of type {type(value).__name__}")
+        require_on_host(value)
+        handle, layout = self.session.upload(value)
+        uploads.append(handle)
+        key.append(layout)
+        return handle
 
     def _record(self, sent: Sent | None) -> None:
         self.recordings.get(threading.get_ident(), []).append(sent)
@@ -101,7 +137,11 @@ class Client:
     def _send(self, signature: Signature, operator: Operator, operands: list[wire.Operand], sources: list[Any]) -> Any:
         outcome, session = signature.outcome, self.session
         if outcome is None:
+            if signature.selected:
+                return self.select(signature, operands)
             return self._ask(signature, operator, operands, sources)
+        if outcome.new_bytes > SMALL_BYTES:
+            session.spares.make_room(outcome.new_bytes)
         if blueprint := outcome.only_tensor:
             return blueprint.build(session.replay(signature.number, operands, 1, operator.weight), session.enqueue)
         if outcome.only_operand is None:
@@ -114,49 +154,14 @@ class Client:
 
     def _configure(self) -> None:
         self.configured = {read: read() for read in SWITCH_READERS}
-        self.learned = self._learned_under[read_settings()]
-        self.session.enqueue(wire.Configure(read_settings()))
+        settings: Any = self.configured[read_settings]
+        self.learned = self._learned_under[settings]
+        self._clear_caches()
+        self.session.enqueue(wire.Configure(settings))
 
-    def _scan(
-        self,
-        arguments: Iterable[Any],
-        operator: Operator,
-        key: list[Any],
-        operands: list[wire.Operand],
-        sources: list[Any],
-        uploads: list[int],
-    ) -> None:
-        """Splits arguments into the signature's key and the operands, whose own objects go to `sources`."""
-        for value in arguments:
-            kind = type(value)
-            if kind is RemoteTensor:
-                handle = value._handle
-                key.append(handle.blueprint)
-                operands.append(handle.number)
-                sources.append(value)
-            elif kind is int or value is None:
-                key.append(value)
-            elif kind is list or kind is tuple:
-                key.append(list)
-                self._scan(value, operator, key, operands, sources, uploads)
-                key.append(CLOSE)
-            elif kind is bool:
-                key.append(TRUE if value else FALSE)
-            elif kind is float and operator.floats_are_operands:
-                key.append(FLOAT)
-                operands.append(value)
-                sources.append(value)
-            elif kind is float or kind is complex:
-                key += (kind, repr(value))
-            elif isinstance(value, torch.Tensor):
-                require_on_host(value)
-                number, layout = self.session.upload(value)
-                uploads.append(number)
-                key.append(layout)
-                operands.append(number)
-                sources.append(value)
-            else:
-                key.append(value)
+    def _clear_caches(self) -> None:
+        for cache in self.caches:
+            cache.clear()
 
     def _define(
         self, key: tuple[Any, ...], operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -189,13 +194,13 @@ class Client:
         session = self.session
         host_rng = torch.get_rng_state().numpy().tobytes() if operator.is_random else None
         reply, returned = session.ask(wire.Call(signature.number, operands, session.reserve_handles(0), host_rng))
-        if type(reply.result) in (float, int, bool) and not reply.relaid:
-            return reply.result
         if reply.host_rng is not None:
             torch.set_rng_state(torch.frombuffer(bytearray(reply.host_rng), dtype=torch.uint8))
         outcome = Outcome(reply, signature.is_inference)
         if reply.replayable:
             signature.outcome = outcome
+        elif operator.selects:
+            signature.selected = outcome.only_tensor
         return outcome.build(session.reserve_handles(len(outcome.stored)), session.enqueue, sources, returned)
 
 

@@ -1,18 +1,22 @@
 """The server's side of a session: it holds the tensors and runs the operators."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from harness.builtin import internals, values, wire
 from harness.builtin.operators import HOST_RESULTS
-from harness.builtin.templates import HOST, ChangingShapeError, Result, Template
+from harness.builtin.templates import Result, Template, leaves
+from harness.builtin.values import HOST
 from harness.worker.switches import apply_settings, read_settings
 
-_NO_VALUE = "this tensor has no value: an operator that was to write it failed"
-
 Answer = tuple[wire.Reply, list[torch.Tensor]]
+
+
+class NoValueError(RuntimeError):
+    def __init__(self) -> None:
+        super().__init__("this tensor has no value: an operator that was to write it failed")
 
 
 class Executor:
@@ -26,25 +30,21 @@ class Executor:
         self._device, self._receive, self._stage = device, receive, stage
         self._tensors: dict[int, torch.Tensor] = {}
         self._definitions: dict[int, wire.Define] = {}
-        self._templates: dict[int, Template] = {}
+        self._templates: dict[wire.Operand, Template] = {}
         self._unreported: wire.Failure | None = None
         self.settings = read_settings()
 
     def execute(self, batch: list[wire.Message]) -> Answer | None:
         """Runs a batch, of which only the last message may ask for a reply."""
         tensors, templates = self._tensors, self._templates
-        # Inside the client's process, its autocast for the host must not reach the device.
-        with internals.inference_mode(True), internals.without_autocast():
+        with internals.KernelsOnly():
             for message in batch:
                 if type(message) is int:
                     tensors.pop(message, None)
-                elif type(message) is wire.Replay:
-                    template = templates[message.signature]
+                elif type(message) is tuple:
+                    template = templates[message[0]]
                     try:
-                        if quick_replay := template.quick_replay:
-                            tensors[message.first_handle] = quick_replay(tensors, message.operands)
-                        else:
-                            self._replay(template, message)
+                        template.replay(message)
                     except Exception as error:
                         self._note_failure(template, message, error)
                 elif isinstance(message, wire.Question):
@@ -70,6 +70,9 @@ class Executor:
         try:
             if isinstance(message, wire.Call):
                 return self._call(message)
+            if isinstance(message, wire.Read):
+                (tensor,) = self._operands([message.handle])
+                return wire.Reply(values.encode(tensor.item(), lambda number: number)), []
             if isinstance(message, wire.Get):
                 (tensor,) = self._operands([message.handle])
                 return wire.Reply(), [self._stage(tensor.resolve_conj().resolve_neg(), message.layout)]
@@ -81,15 +84,16 @@ class Executor:
                 torch.cuda.empty_cache()
             return wire.Reply(), []
         except Exception as error:
-            return wire.Reply(failure=wire.Failure(type(error).__name__, str(error))), []
+            return wire.Reply(failure=_failure(error, str(error))), []
 
     def _call(self, call: wire.Call) -> Answer:
         if call.signature not in self._templates:
-            self._templates[call.signature] = Template(self._definitions[call.signature], self._device)
+            self._templates[call.signature] = Template(self._definitions[call.signature], self._device, self._tensors)
         template = self._templates[call.signature]
         operands = self._operands(call.operands)
-        if template.operator.gives_a_number:
-            return wire.Reply(values.encode(template.run(operands), lambda number: number)), []
+        if template.gives_one_new_tensor:
+            tensor = self._tensors[call.first_handle] = template.run(operands)
+            return wire.Reply(wire.Stored(values.layout_of(tensor))), []
         args, kwargs = template.bind(operands)
         written = [(tensor, values.layout_of(tensor)) for tensor in template.operator.written(args, kwargs)]
         if call.host_rng is not None and self._device == HOST:
@@ -98,7 +102,7 @@ class Executor:
             result, host_rng = template.run(operands), None
 
         results = _Results(operands)
-        for position, tensor in enumerate(_leaves(result)):
+        for position, tensor in enumerate(leaves(result)):
             # A CPU server's tensors are all on a CPU, so there the call says which are the host's.
             asked = kwargs.get("device") is HOST or HOST_RESULTS.get(template.operator.name) == position
             results.add(tensor, for_host=tensor.is_cpu and (asked or self._device != HOST))
@@ -111,6 +115,8 @@ class Executor:
                 if (layout := values.layout_of(tensor)) != before
                 for position in _positions(tensor, operands)
             ],
+            is_view=template.operator.is_view
+            and all(internals.storage_id(each) == internals.storage_id(operands[0]) for each in results.stored),
             host_rng=host_rng,
         )
         reply.replayable = (
@@ -120,39 +126,28 @@ class Executor:
         )
         if reply.replayable:
             template.expect(results.nodes)
+        else:
+            template.gives_one_new_tensor = template.operator.selects and isinstance(reply.result, wire.Stored)
         self._tensors.update(enumerate(results.stored, call.first_handle))
         return reply, results.returned
 
-    def _replay(self, template: Template, replay: wire.Replay) -> None:
-        operands = self._operands(replay.operands)
-        result, handle = template.run(operands), replay.first_handle
-        for tensor, expected in zip(_leaves(result), template.expected, strict=True):
-            if type(expected) is int and tensor is operands[expected]:
-                continue
-            if (tensor.shape, tensor.stride()) != expected:
-                raise ChangingShapeError
-            self._tensors[handle] = tensor
-            handle += 1
-        if isinstance(result, torch.Tensor) and handle > replay.first_handle:
-            template.speed_up(operands, result)
-
     def _note_failure(self, template: Template, replay: wire.Replay, error: Exception) -> None:
         self._discard_written(template, replay)
-        error = RuntimeError(_NO_VALUE) if isinstance(error, KeyError) else error
-        kind = "NotImplementedError" if isinstance(error, NotImplementedError) else type(error).__name__
+        if isinstance(error, KeyError):
+            error = NoValueError()
         cause = f"{error} (raised by an earlier {template.operator.name} on the server)"
-        self._unreported = self._unreported or wire.Failure(kind, cause)
+        self._unreported = self._unreported or _failure(error, cause)
 
     def _operands(self, operands: list[wire.Operand]) -> list[Any]:
         tensors = self._tensors
         try:
             return [tensors[operand] if type(operand) is int else operand for operand in operands]
         except KeyError:
-            raise RuntimeError(_NO_VALUE) from None
+            raise NoValueError from None
 
     def _discard_written(self, template: Template, replay: wire.Replay) -> None:
         """The client believes that a failed in-place call has run, so no view of its target may be read again."""
-        known = [self._tensors.get(operand) if isinstance(operand, int) else operand for operand in replay.operands]
+        known = [self._tensors.get(operand) if isinstance(operand, int) else operand for operand in replay[2:]]
         stale = {internals.storage_id(tensor) for tensor in template.operator.written(*template.bind(known))}
         for handle in [each for each, tensor in self._tensors.items() if internals.storage_id(tensor) in stale]:
             del self._tensors[handle]
@@ -185,6 +180,11 @@ class _Results:
             self.stored.append(tensor)
 
 
+def _failure(error: Exception, message: str) -> wire.Failure:
+    kind = NotImplementedError if isinstance(error, NotImplementedError) else type(error)
+    return wire.Failure(kind.__name__, message)
+
+
 def _run_with_rng(template: Template, operands: list[Any], state: bytes) -> tuple[Any, bytes | None]:
     """A native CPU run draws host and device numbers from one generator, so a CPU server borrows the host's."""
     torch.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
@@ -195,14 +195,6 @@ def _run_with_rng(template: Template, operands: list[Any], state: bytes) -> tupl
 
 def _positions(tensor: torch.Tensor, operands: list[Any]) -> list[int]:
     return [position for position, operand in enumerate(operands) if operand is tensor]
-
-
-def _leaves(result: Any) -> Iterator[torch.Tensor]:
-    if isinstance(result, torch.Tensor):
-        yield result
-    elif isinstance(result, list | tuple):
-        for item in result:
-            yield from _leaves(item)
 
 
 def _only_tensors(result: Any) -> bool:

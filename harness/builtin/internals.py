@@ -27,24 +27,54 @@ TENSOR_MEMBERS: dict[str, Any] = dict(vars(_C.TensorBase))
 version_of: Callable[[torch.Tensor], int] = TENSOR_MEMBERS["_version"].__get__
 
 # Context managers. The first takes True or False.
-inference_mode, without_autocast = _C._InferenceMode, _C._DisableAutocast
+inference_mode = _C._InferenceMode
 without_subclass_hooks = _C.DisableTorchFunctionSubclass
 
 subclass_hooks_are_on, has_function_mode = _C._is_torch_function_enabled, _C._is_torch_function_mode_enabled
-_dispatch_modes, _is_tracing = _C._len_torch_dispatch_stack, _C._is_tracing
-_is_transforming = _C._are_functorch_transforms_active
+dispatch_modes, is_tracing = _C._len_torch_dispatch_stack, _C._is_tracing
+is_transforming = _C._are_functorch_transforms_active
 _IMPLICIT, _EXPLICIT = _C.DispatchKey.CompositeImplicitAutograd, _C.DispatchKey.CompositeExplicitAutograd
 
+# The body of `is_watched`, for generated code, and the names that it uses.
+IS_WATCHED = "dispatch_modes() or is_tracing() or is_transforming() or forward_ad._current_level >= 0"
+IS_WATCHED_NAMES = {
+    "dispatch_modes": dispatch_modes,
+    "is_tracing": is_tracing,
+    "is_transforming": is_transforming,
+    "forward_ad": forward_ad,
+}
 
-def is_dispatcher_needed() -> bool:
-    """Autograd, a mode, a tracer or a transform has to see each operator."""
-    return bool(
-        torch.is_grad_enabled()
-        or _dispatch_modes()
-        or _is_tracing()
-        or _is_transforming()
-        or forward_ad._current_level >= 0
-    )
+
+def is_watched() -> bool:
+    """A mode, a tracer or a transform has to see each operator."""
+    return bool(dispatch_modes() or is_tracing() or is_transforming() or forward_ad._current_level >= 0)
+
+
+class KernelsOnly:
+    """Skips autograd as inference mode does, but makes normal tensors, which a later call can differentiate.
+
+    Inside the client's process it also keeps the client's autocast for the host from reaching the device.
+    """
+
+    def __enter__(self) -> None:
+        # On leaving, the first restores all that is changed here.
+        self._outer = inference_mode(False)
+        self._outer.__enter__()
+        self._inner = _C._ExcludeDispatchKeyGuard(_SKIPPED_KEYS)
+        self._inner.__enter__()
+        _C._set_grad_enabled(False)
+
+    def __exit__(self, *error: object) -> None:
+        self._inner.__exit__(*error)
+        self._outer.__exit__(*error)
+
+
+def _skipped_keys() -> Any:
+    with _C._AutoDispatchBelowADInplaceOrView(), _C._DisableAutocast():
+        return _C._dispatch_tls_local_exclude_set()
+
+
+_SKIPPED_KEYS = _skipped_keys()
 
 
 def has_forward_gradients() -> bool:
@@ -105,6 +135,13 @@ def replace_hook_test(test: Callable[[Any], bool]) -> None:
     """It is what nn's transformer layers ask before they take their fast path, in TorchScript too."""
     torch.overrides.has_torch_function = test  # type: ignore[assignment]
     _register_builtin(test, "aten::has_torch_function")
+
+
+def replace_hook_caller(wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+    """It is how the functions and methods that torch has written in Python reach `__torch_function__`."""
+    caller = wrap(torch.overrides.handle_torch_function)
+    for module in (torch.nn.functional, torch.functional, torch._tensor):
+        vars(module)["handle_torch_function"] = caller
 
 
 def hidden_from_compiler(function: Callable[..., Any]) -> Callable[..., Any]:

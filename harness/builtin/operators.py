@@ -26,7 +26,10 @@ _CHECKS_VALUES = re.compile(r"aten::(_?linalg_(?!\w*norm|matmul|cross|vecdot|dia
 _FILLS = re.compile(r"aten::(fill_?|full|full_like|new_full|scalar_tensor|masked_fill_?|_foreach_\w+)(\..*)?")
 
 # Reading every switch takes a microsecond, so the commonest operators read only those that they depend on.
-_ONLY_DEFAULT_DTYPE = re.compile(r"aten::(layer_norm|dropout|gelu|cat|embedding|softmax|mean|sum)(\..*)?")
+_ONLY_DEFAULT_DTYPE = re.compile(
+    r"aten::(layer_norm|dropout|gelu|cat|embedding|softmax|mean|sum|arange|(new_)?(ones|zeros|full)|_to_copy"
+    r"|_unsafe_view|index_select)(\..*)?"
+)
 _MATRIX_PRODUCTS = re.compile(r"aten::(linear|matmul|addmm|b?mm)")
 SWITCH_READERS: tuple[Callable[[], object], ...] = (torch.get_default_dtype, read_matmul_settings, read_settings)
 
@@ -42,7 +45,8 @@ class Operator:
         self.is_view: bool = overload.is_view
         # Towards a full batch. A view launches nothing.
         self.weight = 0.25 if self.is_view else 1.0
-        self.gives_a_number = self.name == "aten::_local_scalar_dense"
+        # Its result is one new tensor, whose shape can depend on values.
+        self.selects = self.name in ("aten::index.Tensor", "aten::nonzero", "aten::masked_select")
         self.is_random = torch.Tag.nondeterministic_seeded in overload.tags
         # Where no float can change the result's shape, one signature serves every value.
         self.floats_are_operands = torch.Tag.pointwise in overload.tags or bool(_FILLS.fullmatch(self.name))

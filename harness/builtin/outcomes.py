@@ -16,23 +16,26 @@ class Outcome:
         self._result = reply.result
         self.relaid = reply.relaid
         self.stored = [Blueprint.of(node.layout, is_inference) for node in values.nodes_in(reply.result, wire.Stored)]
-        # The two usual outcomes, which the client makes without `build`.
+        self.new_bytes = 0 if reply.is_view else sum(blueprint.nbytes for blueprint in self.stored)
+        # The usual outcomes, which need no search through the result.
         self.only_tensor = self.stored[0] if isinstance(reply.result, wire.Stored) and not reply.relaid else None
         self.only_operand = reply.result.operand if isinstance(reply.result, wire.Same) and not reply.relaid else None
+        items = reply.result.items if isinstance(reply.result, wire.Items) and not reply.relaid else [None]
+        self._is_list = all(isinstance(item, wire.Stored) for item in items)
 
     def build(
         self, first_handle: int, free: Callable[[int], None], sources: list[Any], returned: list[torch.Tensor]
     ) -> Any:
-        if self.only_tensor:
-            return self.only_tensor.build(first_handle, free)
+        stored = [blueprint.build(number, free) for number, blueprint in enumerate(self.stored, first_handle)]
+        if self._is_list:
+            return stored
         for operand, layout in self.relaid:
             change_layout(sources[operand], layout)
-        stored = (blueprint.build(number, free) for number, blueprint in enumerate(self.stored, first_handle))
-        host = iter(returned)
+        remote, host = iter(stored), iter(returned)
 
         def tensor_for(node: object) -> Any:
             if isinstance(node, wire.Same):
                 return sources[node.operand]
-            return next(stored if isinstance(node, wire.Stored) else host)
+            return next(remote if isinstance(node, wire.Stored) else host)
 
         return values.decode(self._result, tensor_for)

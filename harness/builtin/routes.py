@@ -47,12 +47,16 @@ class Routes:
         if operator.name.startswith("aten::_foreach_"):
             return functools.partial(self._for_each, operator)
         special = {
+            "aten::_local_scalar_dense": self._read,
             "aten::copy_": self._copy,
             "aten::_to_copy": self._move,
             "aten::linear": self._multiply,
             "aten::matmul": self._multiply,
         }
         return functools.partial(special.get(operator.name, self._client.run), operator)
+
+    def _read(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._client.read_number(args[0])
 
     def _view(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """host.view_as(remote) must be a view of the host's tensor, and not of an upload."""

@@ -3,6 +3,7 @@
 import torch
 
 from harness.builtin import values, wire
+from harness.builtin.spares import Spares
 from harness.builtin.transport import Transport
 
 # After a wait the first kernel is sent at once, so that the device starts early. Each batch is then one longer than the
@@ -22,7 +23,7 @@ _ERRORS: dict[str, type[Exception]] = {
         torch.OutOfMemoryError,
         torch.linalg.LinAlgError,  # type: ignore[attr-defined]
     )
-} | {values.UnsupportedError.__name__: NotImplementedError}
+}
 
 
 class Session:
@@ -33,15 +34,17 @@ class Session:
         self._uploads: list[torch.Tensor] = []
         self._has_borrowed = False
         self._batch_size = 1
-        self._room: float = 1
-        self._next_handle = 0
         self._broken = False
         # Finalisers call this from any thread at any moment, so it takes no lock and sends nothing.
         self.enqueue = self._queue.append
+        self.spares = Spares()
+        # Shortcuts do the work of `replay` themselves, with these.
+        self.room: float = 1
+        self.next_handle = 0
 
     def reserve_handles(self, count: int) -> int:
-        first = self._next_handle
-        self._next_handle += count
+        first = self.next_handle
+        self.next_handle += count
         return first
 
     def upload(self, tensor: torch.Tensor) -> tuple[int, wire.Layout]:
@@ -61,14 +64,17 @@ class Session:
 
     def replay(self, signature: int, operands: list[wire.Operand], new_handles: int, weight: float) -> int:
         """Gives the first of the result's handles."""
-        first = self._next_handle
-        self._next_handle = first + new_handles
-        self.enqueue(wire.Replay(signature, operands, first))
-        self._room -= weight
-        if self._room <= 0:
-            self._batch_size = min(self._batch_size + 1, _FULL_BATCH)
-            self._flush()
+        first = self.next_handle
+        self.next_handle = first + new_handles
+        self.enqueue((signature, first, *operands))
+        self.room -= weight
+        if self.room <= 0:
+            self.send_batch()
         return first
+
+    def send_batch(self) -> None:
+        self._batch_size = min(self._batch_size + 1, _FULL_BATCH)
+        self._flush()
 
     def ask(self, message: wire.Question, target: torch.Tensor | None = None) -> tuple[wire.Reply, list[torch.Tensor]]:
         """Waits for the reply and the host tensors that come with it, or for the values of `target`."""
@@ -89,11 +95,12 @@ class Session:
         # An exchange that was cut short would leave the next call reading this one's reply.
         if self._broken:
             raise ConnectionError("the connection to the remote GPU was lost or interrupted")
+        self.spares.collect()
         self._broken = True
         batch = self._queue[:]
         del self._queue[: len(batch)]
         batch += last
         uploads, self._uploads = self._uploads, []
-        self._room, self._has_borrowed = self._batch_size, False
+        self.room, self._has_borrowed = self._batch_size, False
         self._transport.send(batch, uploads)
         self._broken = False

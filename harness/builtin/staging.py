@@ -4,7 +4,7 @@ import torch
 
 from harness.builtin import internals, values
 
-_SMALLEST_BYTES, _LARGEST_BYTES = 1 << 20, 256 << 20
+_LARGEST_BYTES = 256 << 20
 
 
 class Staging:
@@ -15,7 +15,7 @@ class Staging:
 
     def get_bytes(self, count: int) -> torch.Tensor:
         """Its storage holds at least that many."""
-        if not _SMALLEST_BYTES <= count <= _LARGEST_BYTES:
+        if count > _LARGEST_BYTES:
             return values.host_bytes(count)
         if self._is_pinned:  # torch keeps such buffers, and knows when the card is done with one.
             return torch.empty(count, dtype=torch.uint8, device="cpu", pin_memory=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable
 from operator import attrgetter
@@ -43,6 +44,10 @@ class Blueprint:
         self.layout, self.is_inference = layout, is_inference
         self.shape, self.ndim = torch.Size(layout.shape), len(layout.shape)
         self.dtype, self.device = values.dtype_of(layout), torch.device(DEVICE_TYPE, 0)
+        self.numel = math.prod(layout.shape)
+        self.nbytes = self.numel * self.dtype.itemsize
+        # Tensors that the program has let go of, whose handles are free.
+        self.spares: list[RemoteTensor] = []
         self._is_lazy = layout.conj or layout.neg
         self._arguments = (
             *(RemoteTensor, layout.shape, layout.stride, layout.offset, None),
@@ -81,6 +86,24 @@ class RemoteTensor(torch.Tensor):
     ndim: Any = property(attrgetter("_handle.blueprint.ndim"))
     dtype: Any = property(attrgetter("_handle.blueprint.dtype"))
     device: Any = property(attrgetter("_handle.blueprint.device"))
+    layout: Any = torch.strided
+    is_cpu = is_cuda = is_meta = is_nested = is_sparse = False
+
+    def dim(self) -> int:
+        return self._handle.blueprint.ndim
+
+    def is_floating_point(self) -> bool:
+        return self._handle.blueprint.dtype.is_floating_point
+
+    def size(self, dim: Any = None) -> Any:
+        blueprint = self._handle.blueprint
+        if not internals.is_tracing():
+            if dim is None:
+                return blueprint.shape
+            if type(dim) is int and -blueprint.ndim <= dim < blueprint.ndim:
+                return blueprint.shape[dim]
+        with internals.without_subclass_hooks():
+            return super().size(dim)
 
     # These reach for a tensor's memory without going through an operator.
 

@@ -11,6 +11,9 @@ from harness.builtin import wire
 
 Node = TypeVar("Node")
 
+HOST = torch.device("cpu")
+
+_SMALLEST_STAGED_BYTES = 1 << 20
 _CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
 _CONSTANTS = {name: value for name, value in vars(torch).items() if type(value) in _CONSTANT_TYPES}
 _NAMES = {value: name for name, value in _CONSTANTS.items()}
@@ -85,7 +88,10 @@ def packed(tensor: torch.Tensor, is_snapshot: bool = False) -> torch.Tensor:
     """A host tensor as a dense one. A snapshot lets its owner change it before it is sent."""
     _require_plain(tensor)
     require_within_limit(tensor)
-    return tensor if is_dense(tensor) and not is_snapshot else torch.empty_like(tensor).copy_(tensor.detach())
+    if is_dense(tensor) and not is_snapshot:
+        return tensor
+    copy = torch.empty_like(tensor)
+    return copy.copy_(tensor.detach()) if tensor.numel() else copy
 
 
 def require_within_limit(tensor: torch.Tensor) -> None:
@@ -101,22 +107,29 @@ def host_bytes(count: int) -> torch.Tensor:
     return torch.empty(count, dtype=torch.uint8, device="cpu")
 
 
-def allocate(layout: wire.Layout, get_bytes: Callable[[int], torch.Tensor] = host_bytes) -> torch.Tensor:
-    """A dense host tensor, yet to be filled."""
+def allocate(layout: wire.Layout, get_bytes: Callable[[int], torch.Tensor] | None = None) -> torch.Tensor:
+    """A dense host tensor, yet to be filled. `get_bytes` supplies the memory of a large one."""
     dtype = dtype_of(layout)
     count = math.prod(layout.shape) * dtype.itemsize
     if not 0 <= count <= wire.MAX_TENSOR_BYTES:
         raise wire.WireError(f"a tensor of shape {layout.shape} is over the limit of {wire.MAX_TENSOR_BYTES} bytes")
-    # set_ would grow the storage for strides that reach outside it, which as_strided refuses.
-    return (
-        torch.empty(0, dtype=dtype, device="cpu")
-        .set_(get_bytes(count).untyped_storage())
-        .as_strided_(layout.shape, layout.stride)
+    # A reused buffer can be larger than asked for, so torch's own check would let strides reach an earlier copy.
+    if len(layout.shape) != len(layout.stride) or min((0, *layout.shape, *layout.stride)) < 0:
+        raise wire.WireError(f"{layout} is not a layout")
+    last = sum((size - 1) * stride for size, stride in zip(layout.shape, layout.stride, strict=True))
+    if count and (last + 1) * dtype.itemsize != count:
+        raise wire.WireError(f"the strides {layout.stride} do not fit a dense tensor of shape {layout.shape}")
+    if get_bytes is None or count < _SMALLEST_STAGED_BYTES:
+        return torch.empty_strided(layout.shape, layout.stride, dtype=dtype, device=HOST)
+    return torch.empty(0, dtype=dtype, device=HOST).set_(
+        get_bytes(count).untyped_storage(), 0, layout.shape, layout.stride
     )
 
 
 def memory_of(dense: torch.Tensor) -> memoryview:
     """Valid while the tensor is alive."""
+    if not dense.nbytes:
+        return memoryview(bytearray())
     array: Any = (ctypes.c_ubyte * dense.nbytes).from_address(dense.data_ptr())
     return memoryview(array).cast("B")
 

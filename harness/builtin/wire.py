@@ -89,8 +89,8 @@ Operand = int | float
 Settings = tuple[bool | str, ...]
 
 
-class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
-    pass
+class _Message(msgspec.Struct, tag=True, gc=False, omit_defaults=True):
+    """A map on the wire, since arrays are replays."""
 
 
 class Hello(_Message):
@@ -123,14 +123,6 @@ class Call(_Message):
     host_rng: bytes | None = None
 
 
-class Replay(_Message):
-    """Run a call again on other operands, with no reply."""
-
-    signature: int
-    operands: list[Operand]
-    first_handle: int
-
-
 class Configure(_Message):
     settings: Settings
 
@@ -155,6 +147,12 @@ class FindStorage(_Message):
     handle: int
 
 
+class Read(_Message):
+    """Reply with the one number that a tensor holds."""
+
+    handle: int
+
+
 class Get(_Message):
     """Reply, and send a tensor's values in that layout."""
 
@@ -162,7 +160,9 @@ class Get(_Message):
     layout: Layout
 
 
-Question = Call | Get | Sync | FindStorage
+Question = Call | Read | Get | Sync | FindStorage
+# Runs a call again with no reply: its signature, the first handle for its results, and then its operands.
+Replay = tuple[Operand, ...]
 # A bare int frees that handle.
 Message = int | Replay | Define | Put | Configure | Seed | Forget | Question
 
@@ -176,6 +176,8 @@ class Reply(msgspec.Struct, omit_defaults=True):
     result: Value = None
     relaid: list[tuple[int, Layout]] = []
     replayable: bool = False
+    # The result shares its first operand's memory. `reshape` and its like do for some layouts only.
+    is_view: bool = False
     host_rng: bytes | None = None
     failure: Failure | None = None
 

@@ -51,7 +51,14 @@ def test_a_bad_opening_ends_only_that_connection(idle_server, connection, openin
 
 
 @pytest.mark.parametrize(
-    "layout", [wire.Layout("uint8", (wire.MAX_TENSOR_BYTES + 1,), (1,)), wire.Layout("strided", (1,), (1,))]
+    "layout",
+    [
+        wire.Layout("uint8", (wire.MAX_TENSOR_BYTES + 1,), (1,)),
+        wire.Layout("strided", (1,), (1,)),
+        wire.Layout("uint8", (1 << 20,), (2,)),
+        wire.Layout("uint8", (4,), (0,)),
+        wire.Layout("uint8", (-2, -2), (1, 1)),
+    ],
 )
 def test_an_impossible_upload_is_refused_before_its_bytes(idle_server, layout):
     with connect_to(idle_server) as server:
@@ -117,6 +124,6 @@ def test_any_frame_is_a_batch_or_a_wire_error(frame):
         peer.sendall(struct.pack("!I", len(frame)) + frame)
         with closing(wire.Wire(listener.accept()[0], list[wire.Message])) as receiver:
             try:
-                assert all(isinstance(message, wire.Message) for message in receiver.receive())
+                assert all(isinstance(message, int | tuple | msgspec.Struct) for message in receiver.receive())
             except wire.WireError as error:
                 assert "malformed frame" in str(error)

@@ -13,6 +13,7 @@ import torch
 
 from harness.builtin import internals
 from harness.builtin.client import Client
+from harness.builtin.gradients import Gradients
 from harness.builtin.operators import find_operator
 from harness.builtin.routes import Routes, is_answered_locally
 from harness.builtin.session import Session
@@ -80,7 +81,9 @@ def _send_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
 def _send_whole_unless_differentiated(name: str, /, *args: Any, **kwargs: Any) -> Any:
     overload = find_operator(name).overload
     if (torch.is_grad_enabled() and _requires_grad((*args, *kwargs.values()))) or internals.has_forward_gradients():
-        return internals.decompose(overload, args, kwargs)
+        has_node = name in _nodes and not (internals.is_watched() or internals.has_saving_hooks())
+        result = _nodes[name](*args, **kwargs) if has_node else None
+        return internals.decompose(overload, args, kwargs) if result is None else result
     return routes.dispatch(overload, (), args, kwargs)
 
 
@@ -118,7 +121,9 @@ client = Client(Session(_transport()))
 routes = Routes(client)
 RemoteTensor.__torch_dispatch__ = routes.dispatch
 RemoteTensor.find_storage = client.find_storage
-Shortcuts(client).install()
+_shortcuts = Shortcuts(client)
+_shortcuts.install()
+_nodes = Gradients(client, _shortcuts).nodes
 internals.add_python_device(DEVICE_TYPE, _Backend())
 # Otherwise Module.to() makes a new parameter for each use of a shared one, and unties them.
 torch.__future__.set_swap_module_params_on_conversion(True)

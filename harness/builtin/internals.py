@@ -1,10 +1,12 @@
 """Every private name of torch that the built-in product uses. A release that moves one breaks only this file."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+from torch.autograd.graph import saved_tensors_hooks
 from torch.jit._builtins import _register_builtin
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
@@ -12,6 +14,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 _C: Any = torch._C
 
 add_python_device: Callable[[str, object], None] = _setup_privateuseone_for_python_backend
+attention_kernel: Callable[..., int] = torch._fused_sdp_choice
 make_wrapper: Any = torch.Tensor._make_wrapper_subclass
 
 
@@ -75,6 +78,24 @@ def _skipped_keys() -> Any:
 
 
 _SKIPPED_KEYS = _skipped_keys()
+
+
+@contextmanager
+def own_autograd() -> Iterator[None]:
+    """Within `KernelsOnly`. Inside the client's process, it keeps the client's hooks from the saved tensors."""
+    hooks = saved_tensors_hooks(torch.Tensor.detach, lambda saved: saved) if has_saving_hooks() else nullcontext()
+    with inference_mode(False), hooks:
+        yield
+
+
+def has_saving_hooks() -> bool:
+    return _C._autograd._top_saved_tensors_default_hooks(True) is not None
+
+
+def quick_apply(node: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """Its `apply` without the part in Python, which only transforms need."""
+    apply: Callable[..., Any] = vars(_C._FunctionBase)["apply"].__get__(None, node)
+    return apply
 
 
 def has_forward_gradients() -> bool:

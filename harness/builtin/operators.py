@@ -1,5 +1,6 @@
 """Which operators the server runs, and which of them the client must wait for."""
 
+import copy
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -7,7 +8,7 @@ from typing import Any
 
 import torch
 
-from harness.builtin import internals
+from harness.builtin import attention, internals
 from harness.builtin.values import UnsupportedError
 from harness.worker.switches import read_matmul_settings, read_settings
 
@@ -40,7 +41,7 @@ HOST_RESULTS = {"aten::_pack_padded_sequence": 1, "aten::_pad_packed_sequence": 
 class Operator:
     def __init__(self, overload: Any) -> None:
         schema = internals.schema_of(overload)
-        self.overload = overload
+        self.overload, self.function = overload, internals.function_of(overload)
         self.name: str = overload.name()
         self.is_view: bool = overload.is_view
         # Towards a full batch. A view launches nothing.
@@ -85,6 +86,10 @@ class Operator:
 @functools.cache
 def find_operator(name: str) -> Operator:
     """The ATen operator of that name, provided that it touches nothing but tensors."""
+    if name in attention.FUNCTIONS:
+        operator = copy.copy(find_operator("aten::scaled_dot_product_attention"))
+        operator.name, operator.function = name, attention.FUNCTIONS[name]
+        return operator
     if name not in _registered() or not name.startswith("aten::") or _NOT_ONLY_TENSORS.fullmatch(name):
         raise UnsupportedError(f"the operator {name}: it runs only ATen's operators on tensors")
     packet, _, overload_name = name.removeprefix("aten::").partition(".")

@@ -64,6 +64,10 @@ class Shortcuts:
             lambda tensors: has_hooks([None if type(each) is RemoteTensor else each for each in tensors])
         )
 
+    def allow(self, function: Function) -> None:
+        """Lets `call` record a function, of which nothing but its operators may have an effect."""
+        self._client.caches.append(self._recent.setdefault(function, {}))
+
     @internals.hidden_from_compiler
     def call(self, function: Function, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         recent = self._recent.get(function)
@@ -129,7 +133,7 @@ class Shortcuts:
             # Another library may pass a new function every time, so those are not kept.
             if not _is_worth_recording(function):
                 return None
-            self._client.caches.append(self._recent.setdefault(function, {}))
+            self.allow(function)
         return self._recent[function]
 
     def _call_slowly(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -38,7 +38,7 @@ class Template:
         self._tensors = tensors
         # For each tensor of a replay's result: the operand that it is, or its shape and strides.
         self._expected: list[int | tuple[tuple[int, ...], tuple[int, ...]]] = []
-        self._function = internals.function_of(self.operator.overload)
+        self._function = self.operator.function
         self._args = [values.decode(value, special) for value in call.args]
         self._kwargs = {name: values.decode(value, special) for name, value in call.kwargs.items()}
         # Where the operands go, if all go among the positional arguments: each gets one, or a slice of them.

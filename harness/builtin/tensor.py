@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Callable
@@ -27,6 +28,10 @@ class Handle(msgspec.Struct, gc=False):
 
     def __del__(self) -> None:
         self.free(self.number)
+
+    def borrow(self) -> RemoteTensor:
+        """Another object for the same tensor, which is valid only as long as this handle."""
+        return self.blueprint.build(self.number, lambda _: None)
 
 
 class Blueprint:
@@ -54,6 +59,13 @@ class Blueprint:
             *(self.dtype, torch.strided, self.device),
         )
 
+    @functools.cached_property
+    def is_plain(self) -> bool:
+        """Real numbers in rows of two or more, one row after another."""
+        strides = tuple(math.prod(self.shape[index + 1 :]) for index in range(self.ndim))
+        has_rows = self.numel > 0 and self.shape[-1:] > (1,) and self.layout.stride == strides
+        return has_rows and self.dtype.is_floating_point and not self._is_lazy
+
     def build(self, number: int, free: Callable[[int], None]) -> RemoteTensor:
         if self.is_inference is torch.is_inference_mode_enabled():
             tensor: RemoteTensor = internals.make_wrapper(*self._arguments)
@@ -72,7 +84,7 @@ def change_layout(tensor: RemoteTensor, layout: wire.Layout) -> None:
     handle = tensor._handle
     handle.blueprint = Blueprint.of(layout, handle.blueprint.is_inference)
     with internals.inference_mode(handle.blueprint.is_inference):
-        _TENSOR_DATA.__set__(tensor, handle.blueprint.build(handle.number, lambda _: None))
+        _TENSOR_DATA.__set__(tensor, handle.borrow())
 
 
 class RemoteTensor(torch.Tensor):

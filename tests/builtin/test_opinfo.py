@@ -1,5 +1,6 @@
 """PyTorch's own operator samples must give the native result through the remote GPU, or a clear refusal."""
 
+import contextlib
 import itertools
 import os
 import warnings
@@ -17,6 +18,12 @@ OUTSIDE_THE_TENSOR = {"as_strided.partial_views", "resize_", "resize_as_"}
 HOST_ARGUMENT = {"tensor_split"}
 # Sparse results, and operators outside ATen.
 REFUSED = ("sparse.", "to_sparse", "nn.functional.linear_cross_entropy.chunked", "jiterator")
+
+
+@pytest.fixture(autouse=True)
+def _unfrozen_generators(monkeypatch):
+    """Samples of random operators would ask `vgpu` for its generator's state, even natively, and be left out."""
+    monkeypatch.setattr("torch.testing._utils.freeze_rng_state", contextlib.nullcontext)
 
 
 def run(function, sample, device, native):
@@ -82,3 +89,26 @@ def test_operator_samples_match_native(vgpu, native, grad_mode, dtype):
     assert checked > 2000
     wrong = [f"{name}: {why}" for name, why in problems.items() if why != "refused" or not name.startswith(REFUSED)]
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("name", ["linear", "scaled_dot_product_attention", "multi_head_attention_forward"])
+def test_gradients_of_samples_match_native(vgpu, native, name):
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    def gradients(sample, device):
+        def move(value):
+            is_tensor = isinstance(value, torch.Tensor)
+            return value.detach().to(device).requires_grad_(value.requires_grad) if is_tensor else value
+
+        first, args, kwargs = inputs = tree_map(move, (sample.input, sample.args, sample.kwargs))
+        result = tree_leaves(info.op(first, *args, **kwargs))[0]
+        wanted = [each for each in tree_leaves(inputs) if getattr(each, "requires_grad", False)]
+        made = torch.autograd.grad(result.sin().sum(), wanted, allow_unused=True, materialize_grads=True)
+        return [each.cpu() for each in made]
+
+    (info,) = (each for each in op_db if each.full_name == f"nn.functional.{name}")
+    if native.type != "cpu" and name != "linear":
+        pytest.skip("the samples use dropout, and the reference runs on the host")
+    for _ in range(3):
+        for sample in info.sample_inputs("cpu", torch.float64, requires_grad=True):
+            torch.testing.assert_close(gradients(sample, vgpu), gradients(sample, "cpu"))

@@ -5,7 +5,7 @@ import socket
 
 import torch
 
-from harness.builtin import values, wire
+from harness.builtin import internals, values, wire
 from harness.builtin.executor import Executor
 from harness.builtin.staging import Staging
 
@@ -50,7 +50,8 @@ def _run_session(client: wire.Wire[list[wire.Message]], device: torch.device) ->
     executor = Executor(
         device, receive, lambda tensor, layout: values.allocate(layout, staging.get_bytes).copy_(tensor)
     )
-    while True:
-        if answer := executor.execute(client.receive()):
-            client.send(answer[0], [values.memory_of(tensor) for tensor in answer[1]])
-            del answer  # Frees its staging memory.
+    with internals.KernelsOnly():
+        while True:
+            if answer := executor.execute(client.receive()):
+                client.send(answer[0], [values.memory_of(tensor) for tensor in answer[1]])
+                del answer  # Frees its staging memory.

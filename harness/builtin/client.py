@@ -48,7 +48,7 @@ class Client:
         self.session = session
         self.lock = threading.RLock()
         # By thread. None stands for anything that a replay could not repeat.
-        self.recordings: dict[int, list[Sent | None]] = {}
+        self._recordings: dict[int, list[Sent | None]] = {}
         # What each way of reading the switches gave when the server was last configured.
         self.configured: dict[Callable[[], object], object] = {}
         # For whatever is learned on top of the signatures, and holds only for the server's present settings.
@@ -62,7 +62,9 @@ class Client:
         self.session.enqueue(wire.Seed(seed))
 
     def synchronize(self, empty_cache: bool = False) -> None:
-        self._ask_once(wire.Sync(empty_cache))
+        with self.lock:
+            self.session.spares.collect()
+            self._ask_once(wire.Sync(empty_cache))
 
     def find_storage(self, handle: Handle) -> Any:
         return values.decode(self._ask_once(wire.FindStorage(handle.number)).result, lambda node: node)
@@ -96,7 +98,7 @@ class Client:
                     for each in sources
                 ]
                 signature = self._signatures.get(known := tuple(key)) or self._define(known, operator, args, kwargs)
-                if self.recordings:
+                if self._recordings:
                     self._record(Sent(operator, signature, operands, self.session.reserve_handles(0)))
                 return self._send(signature, operator, operands, sources)
             finally:
@@ -106,12 +108,22 @@ class Client:
     def select(self, signature: Signature, operands: list[wire.Operand]) -> RemoteTensor:
         """Repeats a call that selects by value."""
         session, blueprint = self.session, signature.selected
+        assert blueprint
+        session.spares.make_room(blueprint.nbytes)
         handle = session.reserve_handles(1)
         result = session.ask(wire.Call(signature.number, operands, handle))[0].result
-        assert blueprint and isinstance(result, wire.Stored)
+        assert isinstance(result, wire.Stored)
         if result.layout != blueprint.layout:
             blueprint = signature.selected = Blueprint.of(result.layout, signature.is_inference)
         return blueprint.build(handle, session.enqueue)
+
+    def record(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> tuple[Any, list[Sent | None]]:
+        """Gives its result and the operators that it sent."""
+        recording = self._recordings[threading.get_ident()] = []
+        try:
+            return function(*args, **kwargs), recording
+        finally:
+            self._recordings.pop(threading.get_ident(), None)
 
     def forget_shortcuts(self) -> None:
         self.learned.clear()
@@ -127,7 +139,7 @@ class Client:
         return handle
 
     def _record(self, sent: Sent | None) -> None:
-        self.recordings.get(threading.get_ident(), []).append(sent)
+        self._recordings.get(threading.get_ident(), []).append(sent)
 
     def _ask_once(self, question: wire.Question, target: torch.Tensor | None = None) -> wire.Reply:
         with self.lock:
@@ -192,6 +204,7 @@ class Client:
 
     def _ask(self, signature: Signature, operator: Operator, operands: list[wire.Operand], sources: list[Any]) -> Any:
         session = self.session
+        session.spares.collect()
         host_rng = torch.get_rng_state().numpy().tobytes() if operator.is_random else None
         reply, returned = session.ask(wire.Call(signature.number, operands, session.reserve_handles(0), host_rng))
         if reply.host_rng is not None:

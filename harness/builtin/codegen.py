@@ -17,6 +17,7 @@ from harness.builtin.spares import SMALL_BYTES
 from harness.builtin.tensor import Blueprint, RemoteTensor
 
 # It takes a call's `args` and `kwargs`. Unless they are like those it was made for, it does nothing and gives MISS.
+# Gradients must be off.
 Shortcut = Callable[[tuple[Any, ...], dict[str, Any] | None], Any]
 MISS = object()
 
@@ -28,7 +29,6 @@ class ShortcutWriter:
         self._names = internals.IS_WATCHED_NAMES | {
             "MISS": MISS,
             "RemoteTensor": RemoteTensor,
-            "is_grad_enabled": torch.is_grad_enabled,
             "is_inference": torch.is_inference_mode_enabled,
             "increment_version": torch.autograd.graph.increment_version,
             "session": session,
@@ -85,7 +85,7 @@ class _Source:
 
     def match_state(self, recipe: Recipe, configured: dict[Callable[[], object], object]) -> None:
         mode = "not is_inference()" if torch.is_inference_mode_enabled() else "is_inference()"
-        self._miss_if(f"is_grad_enabled() or {mode} or {internals.IS_WATCHED}")
+        self._miss_if(f"{mode} or {internals.IS_WATCHED}")
         if read := recipe.read_switches:
             self._miss_if(f"{self._hold(read)}() != {self._hold(configured[read])}")
         for (name, _), wanted in zip(self._tensors, recipe.gradients or (), strict=False):

@@ -14,6 +14,7 @@ import torch
 from harness.builtin import internals
 from harness.builtin.client import Client
 from harness.builtin.gradients import Gradients
+from harness.builtin.lists import with_repeats
 from harness.builtin.operators import find_operator
 from harness.builtin.routes import Routes, is_answered_locally
 from harness.builtin.session import Session
@@ -124,6 +125,7 @@ RemoteTensor.find_storage = client.find_storage
 _shortcuts = Shortcuts(client)
 _shortcuts.install()
 _nodes = Gradients(client, _shortcuts).nodes
+internals.replace_list_writers(functools.partial(with_repeats, client=client))
 internals.add_python_device(DEVICE_TYPE, _Backend())
 # Otherwise Module.to() makes a new parameter for each use of a shared one, and unties them.
 torch.__future__.set_swap_module_params_on_conversion(True)

@@ -35,32 +35,31 @@ class Executor:
         self.settings = read_settings()
 
     def execute(self, batch: list[wire.Message]) -> Answer | None:
-        """Runs a batch, of which only the last message may ask for a reply."""
+        """Runs a batch, of which only the last message may ask for a reply. Call it within `KernelsOnly`."""
         tensors, templates = self._tensors, self._templates
-        with internals.KernelsOnly():
-            for message in batch:
-                if type(message) is int:
-                    tensors.pop(message, None)
-                elif type(message) is tuple:
-                    template = templates[message[0]]
-                    try:
-                        template.replay(message)
-                    except Exception as error:
-                        self._note_failure(template, message, error)
-                elif isinstance(message, wire.Question):
-                    return self._answer(message)
-                elif isinstance(message, wire.Define):
-                    self._definitions[message.signature] = message
-                elif isinstance(message, wire.Put):
-                    self._tensors[message.handle] = self._receive(message.layout)
-                elif isinstance(message, wire.Configure):
-                    self.settings = message.settings
-                    apply_settings(message.settings)
-                elif isinstance(message, wire.Seed):
-                    torch.cuda.manual_seed_all(message.seed)
-                else:
-                    self._definitions.clear()
-                    self._templates.clear()
+        for message in batch:
+            if type(message) is int:
+                tensors.pop(message, None)
+            elif type(message) is tuple:
+                template = templates[message[0]]
+                try:
+                    template.replay(message)
+                except Exception as error:
+                    self._note_failure(template, message, error)
+            elif isinstance(message, wire.Question):
+                return self._answer(message)
+            elif isinstance(message, wire.Define):
+                self._definitions[message.signature] = message
+            elif isinstance(message, wire.Put):
+                self._tensors[message.handle] = self._receive(message.layout)
+            elif isinstance(message, wire.Configure):
+                self.settings = message.settings
+                apply_settings(message.settings)
+            elif isinstance(message, wire.Seed):
+                torch.cuda.manual_seed_all(message.seed)
+            else:
+                self._definitions.clear()
+                self._templates.clear()
         return None
 
     def _answer(self, message: wire.Question) -> Answer:

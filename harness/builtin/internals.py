@@ -165,6 +165,11 @@ def replace_hook_caller(wrap: Callable[[Callable[..., Any]], Callable[..., Any]]
         vars(module)["handle_torch_function"] = caller
 
 
+def replace_list_writers(wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+    for name in [each for each in vars(torch) if each.startswith("_foreach_") and each.endswith("_")]:
+        setattr(torch, name, wrap(getattr(torch, name)))
+
+
 def hidden_from_compiler(function: Callable[..., Any]) -> Callable[..., Any]:
     """As torch.compiler.disable, which would import the compiler and wrap every call."""
     frames = _C._dynamo.eval_frame

@@ -28,7 +28,7 @@ _FILLS = re.compile(r"aten::(fill_?|full|full_like|new_full|scalar_tensor|masked
 
 # Reading every switch takes a microsecond, so the commonest operators read only those that they depend on.
 _ONLY_DEFAULT_DTYPE = re.compile(
-    r"aten::(layer_norm|dropout|gelu|cat|embedding|softmax|mean|sum|arange|(new_)?(ones|zeros|full)|_to_copy"
+    r"aten::((native_)?layer_norm|dropout|gelu|cat|embedding|softmax|mean|sum|arange|(new_)?(ones|zeros|full)|_to_copy"
     r"|_unsafe_view|index_select)(\..*)?"
 )
 _MATRIX_PRODUCTS = re.compile(r"aten::(linear|matmul|addmm|b?mm)")

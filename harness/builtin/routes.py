@@ -83,6 +83,10 @@ class Routes:
         device = kwargs.get("device")
         if device is not None and device.type == "cpu":
             return internals.run_generic_kernel(operator.overload, args, kwargs | {"non_blocking": False})
+        # Caches start as torch.tensor([]), for each layer, and there is nothing to upload.
+        if device is not None and type(args[0]) is torch.Tensor and args[0].is_cpu and args[0].shape == (0,):
+            options = {"dtype": kwargs.get("dtype") or args[0].dtype, "device": device}
+            return self._client.run(find_operator("aten::empty_strided"), ((0,), args[0].stride()), options)
         return self._client.run(operator, args, kwargs)
 
     def _copy(self, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -75,6 +75,8 @@ class Session:
     def send_batch(self) -> None:
         self._batch_size = min(self._batch_size + 1, _FULL_BATCH)
         self._flush()
+        if len(self.spares.watched) > _FULL_BATCH:
+            self.spares.collect()
 
     def ask(self, message: wire.Question, target: torch.Tensor | None = None) -> tuple[wire.Reply, list[torch.Tensor]]:
         """Waits for the reply and the host tensors that come with it, or for the values of `target`."""
@@ -82,6 +84,7 @@ class Session:
         self._flush(message)
         self.round_trips += 1
         self._broken = True
+        self.spares.collect()  # While the server works.
         reply = self._transport.receive()
         returned = [values.allocate(node.layout) for node in values.nodes_in(reply.result, wire.Returned)]
         for tensor in returned if target is None or reply.failure else [target]:
@@ -95,7 +98,6 @@ class Session:
         # An exchange that was cut short would leave the next call reading this one's reply.
         if self._broken:
             raise ConnectionError("the connection to the remote GPU was lost or interrupted")
-        self.spares.collect()
         self._broken = True
         batch = self._queue[:]
         del self._queue[: len(batch)]

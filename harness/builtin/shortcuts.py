@@ -4,15 +4,15 @@ A function's first calls with given layouts and constants go through the dispatc
 are recorded. Later calls send those same operators at once. What cannot be repeated so takes the dispatcher every time.
 """
 
-import threading
 from collections.abc import Callable
 from types import BuiltinFunctionType, MethodDescriptorType, MethodWrapperType, WrapperDescriptorType
 from typing import Any
 
 import torch
+from torch import is_grad_enabled
 
 from harness.builtin import internals
-from harness.builtin.client import Client, Sent
+from harness.builtin.client import Client
 from harness.builtin.codegen import MISS, Shortcut, ShortcutWriter
 from harness.builtin.keys import CONSTANTS, scan
 from harness.builtin.recording import recipe_from, state_of
@@ -71,7 +71,7 @@ class Shortcuts:
     @internals.hidden_from_compiler
     def call(self, function: Function, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         recent = self._recent.get(function)
-        if recent and args:
+        if recent and args and not is_grad_enabled():
             first = args[0]
             if type(first) is not RemoteTensor and type(first) in (tuple, list) and first:
                 first = first[0]
@@ -94,10 +94,11 @@ class Shortcuts:
         def method(*args: Any, **kwargs: Any) -> Any:
             if has_mode() or not hooks_are_on():
                 return function(*args, **kwargs)
-            with lock:
-                for shortcut in recent.get(args[0]._handle.blueprint, ()):
-                    if (result := shortcut(args, kwargs)) is not MISS:
-                        return result
+            if not is_grad_enabled():
+                with lock:
+                    for shortcut in recent.get(args[0]._handle.blueprint, ()):
+                        if (result := shortcut(args, kwargs)) is not MISS:
+                            return result
             if kwargs or not _WITHOUT_HOOKS.issuperset(map(type, args)):
                 return function(*args, **kwargs)
             return self._call_slowly(function, args, kwargs)
@@ -138,7 +139,7 @@ class Shortcuts:
 
     def _call_slowly(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with internals.without_subclass_hooks():
-            if torch.is_grad_enabled() or (recent := self._recent_of(function)) is None or internals.is_watched():
+            if is_grad_enabled() or (recent := self._recent_of(function)) is None or internals.is_watched():
                 return function(*args, **kwargs)
             key: list[Any] = [function, torch.is_inference_mode_enabled()]
             tensors: list[Any] = []
@@ -169,13 +170,9 @@ class Shortcuts:
     def _learn(
         self, key: object, function: Function, args: Any, kwargs: dict[str, Any], tensors: list[RemoteTensor]
     ) -> Any:
-        client, thread, before = self._client, threading.get_ident(), state_of(tensors)
-        learned, recording = client.learned, list[Sent | None]()
-        client.recordings[thread] = recording
-        try:
-            result = function(*args, **kwargs)
-        finally:
-            client.recordings.pop(thread, None)
+        client, before = self._client, state_of(tensors)
+        learned = client.learned
+        result, recording = client.record(function, args, kwargs)
         if learned is client.learned:
             recipe = recipe_from(function.__name__, recording, tensors, before, result)
             learned[key] = self._writer.write(recipe, args, kwargs) if recipe else False

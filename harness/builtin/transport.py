@@ -6,7 +6,7 @@ from typing import Protocol
 
 import torch
 
-from harness.builtin import values, wire
+from harness.builtin import internals, values, wire
 from harness.builtin.admission import torch_release
 from harness.builtin.executor import Executor
 from harness.worker.switches import apply_settings, read_settings
@@ -59,7 +59,8 @@ class InProcess:
         if clients != executor.settings:
             apply_settings(executor.settings)
         try:
-            answer = executor.execute(batch)
+            with internals.KernelsOnly():
+                answer = executor.execute(batch)
         finally:
             if clients != executor.settings:
                 apply_settings(clients)

@@ -71,6 +71,14 @@ def changes_a_host_tensor_after_sending_it(device):
     return *copies, back[1], copies[2] * torch.tensor(3.0), copies[2][torch.tensor([0, 1])]
 
 
+def starts_empty(device):
+    empty = [
+        torch.tensor([], dtype=torch.float16, device=device),
+        torch.ones(4)[:0:2].to(device, torch.int32, copy=True),
+    ]
+    return [*empty, torch.cat([torch.tensor([], device=device), torch.ones(2, 2, device=device)])]
+
+
 def tells_scalars_apart(device):
     whole = torch.ones(2, dtype=torch.bool, device=device)
     zeros = [torch.full((1,), zero, device=device).reciprocal() for zero in (0.0, -0.0)]
@@ -195,7 +203,21 @@ def copies_more_than_is_held_back(device):
     )
 
 
+def writes_to_lists(device):
+    with torch.inference_mode(False), torch.no_grad():
+        first, second = ([torch.full((size,), value, device=device) for size in (2, 3)] for value in (8.0, 2.0))
+        for step in range(4):
+            assert torch._foreach_add_(first, first, alpha=step / 2) is first
+            torch._foreach_add_(second, first, alpha=1.0 + step)
+            torch._foreach_addcdiv_(first, second, first, [step / 4, 2])
+            torch._foreach_mul_(second, torch.tensor(step / 8 + 0.5))
+            torch._foreach_div_(tuple(first), step + 1)
+            torch._foreach_sub_(first, scalars=[-0.5, step / 2])
+        return [*first, *second, torch.tensor([each._version for each in first + second])]
+
+
 PROGRAMS = [
+    writes_to_lists,
     passes_one_tensor_twice_and_then_two,
     indexes_in_ways_that_compare_equal,
     changes_tensors_without_an_operator,
@@ -211,6 +233,7 @@ PROGRAMS = [
     returns_its_own_operand,
     shapes_depend_on_values,
     changes_a_host_tensor_after_sending_it,
+    starts_empty,
     tells_scalars_apart,
     assigns_to_data,
     mixes_host_and_device_randomness,
@@ -284,6 +307,21 @@ def test_a_learned_step_does_not_reach_the_dispatcher(client, vgpu, grad_mode, m
         patch.setattr(client, "_send", None)
         result = step()
     assert result.tolist() == expected.tolist()
+
+
+def test_a_learned_optimiser_step_still_answers_to_autograd(client, vgpu, monkeypatch):
+    weights = [torch.ones(2, device=vgpu, requires_grad=True)]
+    with torch.no_grad():
+        torch._foreach_mul_(weights, 2.0)
+    loss = weights[0].square().sum()
+    with torch.no_grad(), monkeypatch.context() as patch:
+        patch.setattr(client, "_send", None)
+        torch._foreach_mul_(weights, 3.0)
+    assert weights[0].tolist() == [6, 6]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with pytest.raises(RuntimeError, match="a leaf Variable that requires grad"):
+        torch._foreach_mul_(weights, 2.0)
 
 
 def test_another_subclass_keeps_its_own_hook(vgpu, grad_mode):

@@ -1,7 +1,7 @@
 """Sends operators to the server.
 
 The first call with a given signature (operator, layouts and constants) waits, and learns the layout of its result.
-Later ones are sent without waiting, and the server checks each result against what was learned.
+Later ones are sent without waiting, and the server checks their results against what was learned.
 """
 
 import threading

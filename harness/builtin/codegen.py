@@ -116,10 +116,7 @@ class _Source:
             add(f"finally: {'; '.join(frees) or 'pass'}")
             return
         self.lines += frees
-        results = [
-            self._make(f"r{place}", blueprint, places[place]) if blueprint else self._tensors[place][0]
-            for place, blueprint in recipe.outputs
-        ]
+        results = [self._result(place, blueprint, places) for place, blueprint in recipe.outputs]
         if steps:
             add(f"session.room = room = session.room - {sum(step.weight for step in steps)}")
             add("if room <= 0: session.send_batch()")
@@ -128,7 +125,10 @@ class _Source:
         else:
             add(f"return {hold(recipe.result_type)}([{', '.join(results)}])")
 
-    def _make(self, name: str, blueprint: Blueprint, handle: str) -> str:
+    def _result(self, place: int | None, blueprint: Blueprint | None, places: list[str]) -> str:
+        if place is None or blueprint is None:
+            return "None" if place is None else self._tensors[place][0]
+        name, handle = f"r{place}", places[place]
         build = f"{name} = {self._hold(blueprint.build)}({handle}, enqueue)"
         if blueprint.is_inference:
             spares = self._hold(blueprint.spares)

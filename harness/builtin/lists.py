@@ -15,6 +15,7 @@ from harness.builtin.tensor import RemoteTensor
 def with_repeats(function: Callable[..., Any], client: Client) -> Callable[..., Any]:
     """For a function that writes to the tensors of its first argument. Its floats may change from call to call."""
 
+    @internals.hidden_from_compiler
     @functools.wraps(function)
     def repeating(*args: Any, **kwargs: Any) -> Any:
         is_remote = args and type(args[0]) in (list, tuple) and args[0] and type(args[0][0]) is RemoteTensor

@@ -62,6 +62,8 @@ class Operator:
             self.read_switches = torch.get_default_dtype
         elif _MATRIX_PRODUCTS.fullmatch(self.name):
             self.read_switches = read_matmul_settings
+        # The layout of its result is known to follow from its signature, so checking it twice is enough.
+        self.is_predictable = self.read_switches is not read_settings and not self.is_view
         self._must_wait = bool(
             {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(overload.tags)
             or _UNTAGGED_DYNAMIC.fullmatch(self.name)

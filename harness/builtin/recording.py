@@ -1,6 +1,6 @@
 """Works out from the operators that one call sent whether, and how, they can be sent again for other tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,8 +25,8 @@ class Step(NamedTuple):
 class Recipe(NamedTuple):
     steps: list[Step]
     constants: list[wire.Operand]
-    # The place of each tensor of the result, and its blueprint unless it is one of the call's own.
-    outputs: list[tuple[int, Blueprint | None]]
+    # For each item of the result: its place unless it is None, and its blueprint if it is a new tensor.
+    outputs: Sequence[tuple[int | None, Blueprint | None]]
     result_type: type
     # The call's tensors whose version it raises.
     written: list[int]
@@ -77,9 +77,10 @@ def recipe_from(
     places = {state.handle: place for place, state in enumerate(before)}
     steps = _steps(calls, places, len(tensors), len(constants))
     outputs = [] if result is None else list(result) if isinstance(result, tuple | list) else [result]
-    if steps is None or not all(type(each) is RemoteTensor and each._handle.number in places for each in outputs):
+    given = [each for each in outputs if each is not None]
+    if steps is None or not all(type(each) is RemoteTensor and each._handle.number in places for each in given):
         return None
-    made = [(places[each._handle.number], each) for each in outputs]
+    made = [(places[each._handle.number], each) for each in given]
     new = [(place, each) for place, each in made if place >= len(tensors)]
     # Only autograd can make a tensor that requires a gradient, and two objects would free one handle twice.
     if any(each.requires_grad for _, each in new) or len(dict(new)) < len(new):
@@ -87,7 +88,8 @@ def recipe_from(
     if any(each is not tensors[place] for place, each in made if place < len(tensors)):
         return None
     written = [place for place, state in enumerate(after) if state.version != before[place].version]
-    blueprints = [(place, each._handle.blueprint if place >= len(tensors) else None) for place, each in made]
+    described = iter([(place, each._handle.blueprint if place >= len(tensors) else None) for place, each in made])
+    blueprints = [(None, None) if each is None else next(described) for each in outputs]
     readers = {sent.operator.read_switches for sent in calls if not sent.operator.is_view}
     readers = readers if calls else {torch.get_default_dtype}
     read = read_settings if len(readers) > 1 else next(iter(readers), None)

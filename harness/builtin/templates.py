@@ -95,7 +95,7 @@ class Template:
         """For one new tensor. The usual forms of a call each get code with no loop in it."""
         tensors, rest = self._tensors, tuple(self._args[len(operands) :])
         function = functools.partial(self._function, **self._kwargs) if self._kwargs else self._function
-        form = None
+        form, is_checked = None, not self.operator.is_predictable
         if self._places == [(position, position) for position in range(len(operands))]:
             form = "".join("f" if type(each) is float else "T" for each in operands)
 
@@ -110,7 +110,7 @@ class Template:
                 result = function(tensors[message[2]], message[3], *rest)
             else:
                 result = self.run(self._operands(message))
-            if result.shape != shape or result.stride() != stride:
+            if is_checked and (result.shape != shape or result.stride() != stride):
                 raise ChangingShapeError
             tensors[message[1]] = result
 

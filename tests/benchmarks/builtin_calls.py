@@ -1,7 +1,8 @@
 """Where the built-in product's time goes: python -m tests.benchmarks.builtin_calls [WORKLOAD ...]
 
-Without a workload it times single calls on tiny tensors. The server runs in this process, so that its share can be told
-from the client's. With HARNESS_VGPU_SERVER and HARNESS_VGPU_TOKEN set, that share is the time of sending and waiting.
+Without a workload it times single calls on tiny tensors, and `others` times programs unlike the shipped workloads.
+The server runs in this process, so that its share can be told from the client's. With HARNESS_VGPU_SERVER and
+HARNESS_VGPU_TOKEN set, that share is the time of sending and waiting.
 """
 
 import functools
@@ -13,6 +14,7 @@ import sys
 import time
 
 import torch
+from torch import nn
 from torch.nn import functional
 
 from harness.worker.builders import builder_of
@@ -44,6 +46,34 @@ def repeated(call, device):
             call(*operands)
 
     return step
+
+
+def generating(device):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    config = GPT2Config(n_layer=4, n_embd=16, n_head=2, vocab_size=50, bos_token_id=0, eos_token_id=0, pad_token_id=1)
+    model, prompt = GPT2LMHeadModel(config).eval().to(device), torch.full((1, 8), 2, device=device)
+    return torch.inference_mode(False)(lambda: model.generate(prompt, max_new_tokens=16, min_new_tokens=16))
+
+
+def training(device):
+    features = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+    model = nn.Sequential(*features, nn.Linear(36, 16), nn.ReLU(), nn.Linear(16, 4)).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    images, labels = torch.randn(4, 1, 8, 8), torch.arange(4)
+
+    @torch.inference_mode(False)
+    def step():
+        optimizer.zero_grad()
+        functional.cross_entropy(model(images.to(device)), labels.to(device)).backward()
+        optimizer.step()
+
+    return step
+
+
+def changing_shapes(device):
+    model = nn.Sequential(*(nn.TransformerEncoderLayer(16, 2, 16) for _ in range(3))).eval().to(device)
+    return lambda: [model(torch.ones(length, 2, 16, device=device)) for length in range(1, 33)]
 
 
 class TransportClock:
@@ -93,7 +123,9 @@ def compare(builders, calls_a_step=1):
 
 
 if __name__ == "__main__":
-    if names := sys.argv[1:]:
+    if sys.argv[1:] == ["others"]:
+        compare({"generate": generating, "training": training, "32 shapes": changing_shapes})
+    elif names := sys.argv[1:]:
         compare({each.name: lambda device, each=each: builder_of(each, device, SIZE)() for each in workloads(*names)})
     else:
         compare({name: functools.partial(repeated, call) for name, call in CALLS.items()}, CALLS_A_STEP)

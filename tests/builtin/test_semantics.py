@@ -190,6 +190,13 @@ def takes_the_fast_path_of_a_transformer(device):
     return [layer(torch.randn(2, 5, 16).to(device))]
 
 
+def attends_to_itself_and_to_another(device):
+    layer, (first, second) = nn.MultiheadAttention(16, 2).eval().to(device), torch.randn(2, 5, 2, 16).to(device)
+    cases = [(first, first, first), (first, second, second), (first, second, first)]
+    results = [layer(*case, need_weights=wanted) for case in cases for wanted in (False, True)]
+    return [torch.tensor(-1) if each is None else each for result in results for each in result]
+
+
 def copies_more_than_is_held_back(device):
     host, copies = torch.empty(600, 600), []
     for value in range(3):
@@ -234,6 +241,7 @@ PROGRAMS = [
     shapes_depend_on_values,
     changes_a_host_tensor_after_sending_it,
     starts_empty,
+    attends_to_itself_and_to_another,
     tells_scalars_apart,
     assigns_to_data,
     mixes_host_and_device_randomness,

@@ -84,7 +84,7 @@ class Session:
         self._flush(message)
         self.round_trips += 1
         self._broken = True
-        self.spares.collect()  # While the server works.
+        self.spares.collect(is_waiting=True)
         reply = self._transport.receive()
         returned = [values.allocate(node.layout) for node in values.nodes_in(reply.result, wire.Returned)]
         for tensor in returned if target is None or reply.failure else [target]:

@@ -1,7 +1,8 @@
 """Reuses the tensor objects that a program has let go of. Making and freeing one is half of a shortcut's time.
 
 Only inference tensors are reused, since autograd keeps no version, view or node for them. While an object is watched
-here it cannot die, so its handle is freed by the next `collect`.
+here it cannot die, so its handle is freed by the next `collect`. One that the program has marked in any way is not
+reused, and dies then.
 """
 
 from sys import getrefcount
@@ -47,17 +48,17 @@ class Spares:
             self.collect()
             self._room -= new_bytes
 
-    def collect(self) -> None:
-        self._room = _BYTES_BETWEEN_COLLECTIONS
+    def collect(self, is_waiting: bool = False) -> None:
+        """During a wait no tensor may die here, since a program's finaliser could call an operator."""
+        self._room = self._room if is_waiting else _BYTES_BETWEEN_COLLECTIONS
         if not self.watched:
             return
-        watched, alive, stocked = self.watched[:], [], self._stocked
+        watched, alive, marked, stocked = self.watched[:], [], [], self._stocked
         self.watched.clear()
         with internals.without_subclass_hooks():
             for tensor in watched:
                 if getrefcount(tensor) > _UNUSED:
                     alive.append(tensor)
-                # One that the program has marked in any way is left to die.
                 elif (
                     type(tensor) is RemoteTensor
                     and len(tensor.__dict__) == 1
@@ -65,15 +66,16 @@ class Spares:
                     and _grad(tensor) is None
                     # Another thread may have followed a weak reference, and dropped it, since the first count.
                     and getrefcount(tensor) == _UNUSED
-                ):
-                    handle = tensor._handle
-                    blueprint = handle.blueprint
                     # Assigning to `.data` can share a handle, or bring in that of a normal tensor.
-                    if getrefcount(handle) == _UNUSED and blueprint.is_inference:
-                        handle.free(handle.number)
-                        blueprint.spares.append(tensor)
-                        stocked.add(blueprint)
-        self.watched[:0] = alive[-_MAX_SURVIVORS:]
+                    and (blueprint := (handle := tensor._handle).blueprint).is_inference
+                    and getrefcount(handle) == _UNUSED
+                ):
+                    handle.free(handle.number)
+                    blueprint.spares.append(tensor)
+                    stocked.add(blueprint)
+                else:
+                    marked.append(tensor)
+        self.watched[:0] = alive[-_MAX_SURVIVORS:] + (marked if is_waiting else [])
         if len(stocked) > _MAX_BLUEPRINTS:
             while stocked:
                 stocked.pop().spares.clear()

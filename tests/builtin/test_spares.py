@@ -67,10 +67,11 @@ def test_a_tensor_that_is_held_elsewhere_keeps_its_value(hold, ones):
     assert torch.stack(others).unique().tolist() == [3]
 
 
-def test_a_weak_reference_dies(ones):
-    reference = weakref.ref(ones * 2)
+def test_a_weak_reference_dies_and_its_callback_may_use_the_device(ones):
+    totals = []
+    reference = weakref.ref(ones * 2, lambda _: totals.append((ones * 3).sum().item()))
     others = churn(ones)
-    assert reference() is None
+    assert (reference(), totals) == (None, [9])
     assert not any(map(weakref.getweakrefcount, others))
 
 

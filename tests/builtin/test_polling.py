@@ -11,7 +11,7 @@ from harness.builtin import polling
 def test_it_polls_only_with_cores_to_spare_and_reads_either_way(quota, polls, tmp_path, monkeypatch):
     (tmp_path / "cpu.max").write_text(quota + "\n")
     yields = []
-    monkeypatch.setattr(polling, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr("harness.worker.limits._GROUP", tmp_path)
     monkeypatch.setattr(polling, "_POLL_S", 60)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(16)))
     monkeypatch.setattr("os.sched_yield", lambda: yields.append(time.sleep(0.001)))

@@ -6,13 +6,16 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from harness.analysis.spoiling import link_problem
 from harness.measure.shared_workers import SharedWorkers
-from harness.plan.model import Scenario
+from harness.plan.model import Link, Scenario
 from harness.results.records import Fault, LinkFacts, Round, Startup, WorkerId
 from harness.rpc import requests as rpc
 from harness.rpc.requests import Request
 
 T = TypeVar("T")
+
+_CALIBRATIONS = 3
 
 
 class Stopwatch:
@@ -66,7 +69,7 @@ class WorkerPool:
 
     def prepare_links(self, scenarios: Iterable[Scenario]) -> None:
         """One at a time and before any worker is up, so that nothing disturbs the probes."""
-        for name in (scenario.name for scenario in scenarios if scenario.uses_network):
+        for name, link in ((each.name, each.link) for each in scenarios if each.uses_network):
             owner = self._owners[name]
             if owner not in self._open_links:
                 self._round.links |= self._needed([rpc.OpenLink(owner)])
@@ -75,7 +78,14 @@ class WorkerPool:
                 if facts := self._round.links.get(owner):
                     self._round.links.setdefault(name, LinkFacts(facts.shaper, None))
                 with self.stopwatch.adding_to(self.startups_s):
-                    self._round.probes |= self._needed([rpc.ProbeLink(name)])
+                    self._calibrate(name, link)
+
+    def _calibrate(self, name: str, link: Link | None) -> None:
+        """A moment's noise can set a link wrongly, and another try is cheaper than a spoiled round."""
+        for _ in range(_CALIBRATIONS):
+            self._round.probes |= (probes := self._needed([rpc.ProbeLink(name)]))
+            if not (probes and link_problem(link, self._round, name)):
+                return
 
     def probe_links_again(self, scenarios: list[Scenario]) -> None:
         """A link that has gone wrong since its first probe shows in a second one."""

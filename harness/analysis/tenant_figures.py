@@ -15,7 +15,7 @@ from harness.plan.model import NATIVE, Plan, Scenario
 from harness.results.records import REQUESTS
 
 # A workload that keeps the card less busy by itself takes less than its share whatever the product does.
-_FILLS_THE_CARD_PCT = 90
+_FILLS_THE_CARD_PCT = 80
 
 T = TypeVar("T")
 OfRounds = Callable[[Sequence[int]], float]

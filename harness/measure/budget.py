@@ -10,8 +10,6 @@ from harness.analysis.stopping import Need
 # A cell's turns in one round, all together.
 _FIRST_SHARE_S = 0.2
 _MIN_SHARE_S, _MAX_SHARE_S = 0.06, 1.5
-# In the rounds that are measured past the default budget.
-_OWED_SHARE_S = 0.08
 # What all the turns of a first round may take, however short the budget.
 _FIRST_TURNS_S = 3
 # Rounds vary, and the run should end inside its budget.
@@ -71,7 +69,7 @@ class Budget:
     def owed_s(self, needs: list[Need]) -> float:
         """About how long it is until every cell has an interval."""
         owed = [(MIN_ROUNDS - need.rounds, self.rows.get(need.workload.name, RowCost())) for need in needs]
-        rows_s = sum(rounds * cost.seconds(_OWED_SHARE_S) for rounds, cost in owed if rounds > 0)
+        rows_s = sum(rounds * cost.seconds(_MIN_SHARE_S) for rounds, cost in owed if rounds > 0)
         return rows_s + max([0, *(rounds for rounds, _ in owed)]) * self.startup_s
 
     def next_round(self, needs: list[Need], elapsed_s: float) -> dict[str, float]:

@@ -173,7 +173,10 @@ def test_gradients_are_natives(program, vgpu, native):
     may_be_unfused = program in (attends_without_a_batch, recomputes_a_checkpoint)
     tolerance = 0 if native.type == "cpu" and not may_be_unfused else 2e-3
     for seed in range(4):
-        torch.testing.assert_close(results(vgpu, seed), results("cpu", seed), rtol=tolerance, atol=tolerance)
+        for got, expected in zip(results(vgpu, seed), results("cpu", seed), strict=True):
+            # Natively too, a GPU's sums differ from a CPU's by 1e-5 of the largest term.
+            scale = max([1, *expected.float().abs().flatten().div(100).tolist()])
+            torch.testing.assert_close(got, expected, rtol=tolerance, atol=tolerance * scale)
 
 
 def outcome(attempt):

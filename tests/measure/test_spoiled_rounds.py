@@ -30,6 +30,15 @@ class LinkThatGoesWrong(WrongLink):
     from_the_start = False
 
 
+def test_a_link_that_was_set_wrongly_is_set_again_and_costs_no_round():
+    class WrongAtFirst(StepwiseAgent):
+        def added_rtt_s(self, request):
+            return 0.002 if isinstance(self.requests[-2], rpc.ProbeLink) or not request.calibrates else 0.003
+
+    summary = complete(users_run(has_link=True), WrongAtFirst(steady))
+    assert (summary.rounds, summary.cells[1].status, summary.cautions) == (5, "ok", [])
+
+
 class Paused(StepwiseAgent):
     rounds, is_seen = (2, 4), True
 

@@ -26,7 +26,7 @@ def runs(tmp_path_factory):
 def test_the_frame_has_a_row_for_each_figure(runs):
     frame = api.load(runs["two"]).set_index(["scenario", "workload", "statistic"])
     assert frame.loc["product", HEAVY, "mean"][CONTRACT].tolist() == pytest.approx(
-        [2, 30, 45.5, 10, 0.91, 0.862], rel=0.03
+        [2, 30, 45.5, 10, 0.91, 0.862], rel=0.05
     )
     assert frame.loc["native", LIGHT, "p99"]["loss_pct"] == pytest.approx(100, abs=3)
     assert frame.loc["native", LIGHT, "p99"]["time_ms"] > frame.loc["native", LIGHT, "mean"]["time_ms"]

@@ -19,7 +19,7 @@ from harness.analysis.tenant_proofs import OVERLOADED
 from harness.measure.method import Method, load, prove_waiting, repeat_native, watch_card
 from harness.measure.sampler import RowSampler
 from harness.measure.tenant_evidence import gather_tenants_evidence, keep_busy
-from harness.results.records import Fault, Settling, WorkerId
+from harness.results.records import Fault, Figure, Settling, Turn, WorkerId
 from harness.rpc import requests as rpc
 
 T = TypeVar("T")
@@ -29,7 +29,9 @@ _TRIAL_S = 0.25
 _LEAST_STEPS, _LEAST_TIMED_S = 3, 0.6
 # A turn is stretched to give a p99 its steps in the fewest rounds, or a queue its requests.
 _STEPS_FOR_P99, _REQUESTS = 1.15 * MIN_STEPS_FOR_P99 / MIN_ROUNDS, 150
-_FIRST_TENANTS_LONGEST_S, _OTHERS_LONGEST_S = 4.0, 1.5
+_FIRST_TENANTS_LONGEST_S, _OTHERS_LONGEST_S = 4.0, 2.0
+# Where a product makes equal steps uneven, rounds that are timed at different moments average that out.
+_UNEVEN_S = 2.5
 # A queue that is busy for a part u of the time has its usual length after this many requests over (1 - u)².
 _QUEUE_SETTLING = 2
 
@@ -50,28 +52,47 @@ class Shared(Method):
 
 
 def _time(row: RowSampler) -> None:
+    run, workers = row.task.history.run, list(row.samples)
+    found = {worker: earlier_settling(run, sample) for worker, sample in row.samples.items()}
+    is_due = needs_check(run.header.plan, row.scenarios[workers[0]], (each.tenant for each in workers))
     with keep_busy(row):
-        run, workers = row.task.history.run, list(row.samples)
-        found = {worker: earlier_settling(run, sample) for worker, sample in row.samples.items()}
-        scenario = row.scenarios[workers[0]]
-        is_due = needs_check(run.header.plan, scenario, (each.tenant for each in workers)) and not all(found.values())
-        if is_check := is_due and row.task.may_check:
-            with row.once_only():
-                _check(row)
-            found = {worker: sample.settling for worker, sample in row.samples.items()}
-        settling_s = max(
-            [scenario.warm_up_s, *(each.seconds * row.task.margin(each) for each in found.values() if each)]
-        )
-        if is_check:
-            # It has settled by now. Later rounds will need that much of the check's time.
-            row.task.cost.once_s[-1] -= settling_s
-            settling_s = 0.0
-        trials = _ask_each(row, (rpc.TakeTurn(each, 2, _TRIAL_S) for each in workers))
-        step_s = {worker: own.step_s if (own := found[worker]) else trial.mean_step_s for worker, trial in trials}
-        with row.noting_host_load():
-            for worker, turn in _ask_each(row, _turns(row, step_s, found, settling_s - _TRIAL_S)):
-                row.samples[worker].turns.append(turn)
+        if is_due and row.task.may_check and not all(found.values()):
+            turns = _turns_after_a_check(row)
+        else:
+            trials = _ask_each(row, (rpc.TakeTurn(each, 2, _TRIAL_S) for each in workers))
+            step_s = {worker: own.step_s if (own := found[worker]) else trial.mean_step_s for worker, trial in trials}
+            with row.noting_host_load():
+                turns = _ask_each(row, _turns(row, step_s, found, _settling_s(row, found.values()) - _TRIAL_S))
+        for worker, turn in turns:
+            row.samples[worker].turns.append(turn)
         gather_tenants_evidence(row)
+
+
+def _settling_s(row: RowSampler, found: Iterable[Settling | None]) -> float:
+    hints_s = (each.warm_up_s for each in row.scenarios.values())
+    return max([*hints_s, *(each.seconds * row.task.margin(each) for each in found if each)])
+
+
+def _turns_after_a_check(row: RowSampler) -> list[tuple[WorkerId, Turn]]:
+    """The check's last steps serve as the turn, except where a queue needs its seeded requests."""
+    with row.noting_host_load(), row.once_only():
+        last = _check(row)
+    if not _all_are_up(row):
+        return []
+    found = {worker: sample.settling for worker, sample in row.samples.items()}
+    wanted = list(_turns(row, {worker: own.step_s for worker, own in found.items() if own}, found, 0.0))
+    # Later rounds will need this much of the check's time.
+    row.task.cost.once_s[-1] -= _settling_s(row, found.values()) + max(each.seconds for each in wanted)
+    if any(sample.arrivals_per_s for sample in row.samples.values()):
+        return _ask_each(row, wanted)
+    return [(worker, _end_of(turn, request)) for (worker, turn), request in zip(last, wanted, strict=True)]
+
+
+def _end_of(turn: Turn, request: rpc.TakeTurn) -> Turn:
+    """As many of its last steps as that turn would have timed."""
+    from_the_end_s = np.cumsum(turn.step_ns[::-1]) / 1e9
+    timed = turn.step_ns[-max(request.steps, int(np.searchsorted(from_the_end_s, request.seconds)) + 1) :]
+    return replace(turn, figures=[Figure(timed)], untimed_steps=len(turn.step_ns) - len(timed))
 
 
 def _turns(
@@ -87,8 +108,10 @@ def _turns(
         elif _STEPS_FOR_P99 * own_s <= (_FIRST_TENANTS_LONGEST_S if worker.tenant == 1 else _OTHERS_LONGEST_S):
             timed_s = max(timed_s, _STEPS_FOR_P99 * own_s)
         if (own := found[worker]) and own.is_uneven:
-            timed_s = max(timed_s, own.block_steps * own_s)
-            blocks |= {} if per_s else {worker: own.block_steps}
+            if row.task.history.workloads[row.samples[worker].workload].repeats_one_step or per_s:
+                timed_s = max(timed_s, min(own.block_steps * own_s, _UNEVEN_S))
+            else:
+                timed_s, blocks[worker] = max(timed_s, own.block_steps * own_s), own.block_steps
     for worker, own_s in step_s.items():
         # Steps that come in a cycle are timed in whole cycles.
         block = blocks.get(worker)
@@ -96,14 +119,15 @@ def _turns(
         yield rpc.TakeTurn(worker, steps, seconds, warm_up_s=max(settling_s, 0.0))
 
 
-def _check(row: RowSampler) -> None:
-    """Sustained load, until every tenant's step time has settled."""
+def _check(row: RowSampler) -> list[tuple[WorkerId, Turn]]:
+    """Sustained load, until every tenant's step time has settled. Gives the last of its turns."""
     series: dict[WorkerId, list[float]] = {worker: [] for worker in row.samples}
     scenario, loaded_s = row.scenarios[next(iter(series))], 0.0
     for extensions in range(CHECK_EXTENSIONS + 1):
         seconds = loaded_s / 2 or check_s(scenario)
         loaded_s += seconds
-        for worker, turn in _ask_each(row, (rpc.TakeTurn(each, 6, seconds, is_check=True) for each in series)):
+        turns = _ask_each(row, (rpc.TakeTurn(each, 6, seconds, is_check=True) for each in series))
+        for worker, turn in turns:
             series[worker] += turn.step_ns
             step_s, sample = np.array(series[worker]) / 1e9, row.samples[worker]
             is_baseline = not (scenario.layer or sample.beside_others)
@@ -111,7 +135,8 @@ def _check(row: RowSampler) -> None:
             # At part load its steps fill only a part of the time.
             sample.settling = replace(found, seconds=found.seconds * max(loaded_s / float(step_s.sum()), 1))
         if not any(each.settling and each.settling.outcome == "unsettled" for each in row.samples.values()):
-            return
+            break
+    return turns
 
 
 def _ask_each(row: RowSampler, requests: Iterable[rpc.ToWorker[T]]) -> list[tuple[WorkerId, T]]:

@@ -98,7 +98,9 @@ class Worker:
             return None
         shipped = (self._workloads[name] for name in request.workloads if not self._workloads[name].is_users)
         modules = tuple(dict.fromkeys(imported_ahead(each, self._run.plan.device) for each in shipped))
-        modules += _FOR_OWN_DEVICES if self._scenario.mode.imports and not modules else ()
+        # With shipped models, native then still shares its fork server with the built-in product.
+        served = self._run.plan.scenarios if modules else [self._scenario]
+        modules += _FOR_OWN_DEVICES if any(each.mode.imports for each in served) else ()
         return self._shared.fork_server(request.worker.tenant, self._scenario.mode.env, deadline, modules)
 
     def _start(self, request: rpc.StartWorker, deadline: float) -> Startup:

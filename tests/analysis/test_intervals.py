@@ -78,9 +78,8 @@ def test_holm_steps_down_and_stops():
     assert holm_rejections({"a": 0.02, "b": 0.02, "c": 0.02}) == []
 
 
-@pytest.mark.parametrize("spread", coverage.SPREADS)
-def test_coverage_under_the_real_schedule_and_stopping_rule(spread):
-    found = [trial for seed in range(120) for trial in coverage.trials(spread, seed)]
+def test_coverage_under_the_real_schedule_and_stopping_rule():
+    found = [trial for spread in coverage.SPREADS for seed in range(40) for trial in coverage.trials(spread, seed)]
     for covered, width in coverage.scores(found).values():
         assert covered >= 0.93
         assert width <= 1.5

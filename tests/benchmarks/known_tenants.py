@@ -7,7 +7,7 @@ from tests.end_to_end.test_sharing import card, tenants
 from tests.support.cli import Harness
 
 SHARES = (60, 40)
-# The time ratios of steps of 10 and 20 ms, beside each other.
+# The time ratios of steps of 20 and 40 ms, beside each other.
 TRUE_RATIOS = {"native": (1, 1), "lock:ngpu": (3, 1.5), "split:ngpu": (1.25, 5)}
 
 if __name__ == "__main__":
@@ -24,6 +24,5 @@ if __name__ == "__main__":
         rates = [1 / ratio / share for ratio, share in zip(ratios, shares, strict=True)]
         truths = [*ratios, sum(1 / each for each in ratios), sum(rates) ** 2 / (2 * sum(each**2 for each in rates))]
         for name, (value, low, high), truth in zip(("1", "2", "total", "fairness"), found, truths, strict=True):
-            print(
-                f"{column['scenario']} {name}: {value:.3f} [{low:.3f}, {high:.3f}], {value / truth - 1:+.1%} of {truth:.3f}"
-            )
+            error = f"{value / truth - 1:+.1%} of {truth:.3f}"
+            print(f"{column['scenario']} {name}: {value:.3f} [{low:.3f}, {high:.3f}], {error}")

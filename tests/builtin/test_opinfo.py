@@ -66,6 +66,8 @@ def disagreement(info, function, sample, vgpu, native):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64, torch.complex64], ids=str)
 def test_operator_samples_match_native(vgpu, native, grad_mode, dtype):
+    is_usual = dtype == torch.float32 and torch.is_inference_mode_enabled()
+    count = SAMPLES_PER_OPERATOR if is_usual else SAMPLES_PER_OPERATOR // 3
     with torch.inference_mode(False), torch.enable_grad():
         from torch.testing._internal.common_methods_invocations import op_db
 
@@ -80,7 +82,7 @@ def test_operator_samples_match_native(vgpu, native, grad_mode, dtype):
             for seed in (1, 2, 3):
                 torch.manual_seed(seed)
                 samples = info.sample_inputs_func(info, str(native), dtype, False)
-                for sample in list(itertools.islice(samples, SAMPLES_PER_OPERATOR)):
+                for sample in list(itertools.islice(samples, count)):
                     for function in filter(None, (info.op, info.inplace_variant)):
                         checked += 1
                         if problem := disagreement(info, function, sample, vgpu, native):

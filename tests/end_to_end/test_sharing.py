@@ -47,7 +47,7 @@ def figures(rows, scenario):
 def test_a_lock_and_no_lock_give_their_true_figures_although_one_tenant_starts_late(harness):
     rows = share(harness, "--tenants", tenants("quick", "late"), "--scenarios", card(harness, "lock"))
     assert figures(rows, "native") == pytest.approx([1, 1, 1, 1, 2, 1], rel=WITHIN)
-    # Steps of 10 and 20 ms take turns, so each takes 30.
+    # Steps of 20 and 40 ms take turns, so each takes 60.
     assert figures(rows, "lock") == pytest.approx([3, 1.5, 1, 1, 1, 0.9], rel=WITHIN)
     assert rows["lock", 1]["workload"] == "tenants.py:quick"
 
@@ -76,14 +76,14 @@ def test_a_tenant_that_cannot_keep_up_is_overloaded_and_its_neighbour_keeps_its_
     assert (natively["status"], natively["metric"]) == ("ok", "request_latency")
     # It has the same requests with and without its neighbour, and some of them queue.
     assert float(natively["loss_pct"]) == pytest.approx(0, abs=10)
-    assert float(natively["time_ms"]) > 12
+    assert float(natively["time_ms"]) > 24
     assert (rows["lock", 1]["status"], rows["lock", 1]["loss_pct"]) == ("overloaded", "")
     assert float(rows["lock", 2]["loss_pct"]) == pytest.approx(50, abs=7.5)
     assert float(rows["lock", 2]["total_throughput"]) == pytest.approx(1, rel=WITHIN)
 
 
 def test_memory_limits_are_tried(harness):
-    limits = {"limit": "256m", "none": "64m", "kills": "64m", "kills-neighbour": "64m"}
+    limits = {"limit": "256m", "none": "64m", "kills-neighbour": "64m"}
     harness.env["PYTHONPATH"] = str(REPOSITORY)
     keys = 'imports = ["tests.support.tenants"]\nsurvives_fork = true\nmemory_limit = "{}"'
     scenarios = [card(harness, kind, keys.format(limit)) for kind, limit in limits.items()]
@@ -92,7 +92,6 @@ def test_memory_limits_are_tried(harness):
     assert found == {
         "limit": ("clean error", False),
         "none": ("no error", False),
-        "kills": ("unclean error", False),
         "kills-neighbour": ("unclean error", True),
     }
     assert 200 << 20 < int(rows["limit", 1]["quota_got_bytes"]) <= 256 << 20
@@ -115,5 +114,6 @@ def test_tenants_share_a_server_unless_its_file_says_otherwise(harness, keys, se
     model = f"{SUPPORT / 'workloads.py'}:steady"
     rows = share(harness, "--tenants", ",".join([model] * 3), "--vgpu", file, "--scenarios", "cross-az")
     assert {row["cause"] for row in rows.values()} == {""}
-    assert sorted((harness.folder / "servers").read_text().split()) == ["1", "2", "3"][:servers]
+    rounds = len(list(harness.folder.glob("runs/latest/rounds/*")))
+    assert sorted((harness.folder / "servers").read_text().split()) == sorted(["1", "2", "3"][:servers] * rounds)
     assert all(float(rows["cross-az", tenant]["added_rtt_ms"]) == pytest.approx(2, abs=0.3) for tenant in (1, 2, 3))

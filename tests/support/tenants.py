@@ -16,6 +16,7 @@ import psutil
 import torch
 
 CARD = os.environ.get("CARD")
+overrun_s = [0.0]
 
 
 @contextmanager
@@ -25,16 +26,23 @@ def _locked(name):
         yield file
 
 
+def _sleep(seconds):
+    """What one sleep overran is taken off the next, so that a noisy host does not change the mean."""
+    began = time.perf_counter()
+    time.sleep(max(seconds - overrun_s[0], 0))
+    overrun_s[0] += time.perf_counter() - began - seconds
+
+
 def _run_on_card(seconds):
     if CARD == "lock":
         # Whoever waits holds the queue, so that the one who has just finished cannot get back in first.
         with _locked("queue") as queue, _locked("card"):
             fcntl.flock(queue, fcntl.LOCK_UN)
-            time.sleep(seconds)
+            _sleep(seconds)
     elif CARD == "split":
-        time.sleep(seconds / (0.8 if int(os.environ["SHARE"]) > 50 else 0.2))
+        _sleep(seconds / (0.8 if int(os.environ["SHARE"]) > 50 else 0.2))
     else:
-        time.sleep(seconds)
+        _sleep(seconds)
 
 
 def _tenant(step_s, before_step=lambda number: None):
@@ -58,12 +66,12 @@ def _start_late(number):
 
 
 def _end_early(number):
-    if number == 20 and CARD:
+    if number == 12 and CARD:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-quick, slow = _tenant(0.01), _tenant(0.02)
-late, dying = _tenant(0.02, _start_late), _tenant(0.02, _end_early)
+quick, slow = _tenant(0.02), _tenant(0.04)
+late, dying = _tenant(0.04, _start_late), _tenant(0.04, _end_early)
 
 
 def limit_memory(limit_bytes):
@@ -75,15 +83,14 @@ def limit_memory(limit_bytes):
 def _allocate_badly(size, **options):
     allocated.append(size if isinstance(size, int) else 0)
     if sum(allocated) > 64 << 20:
-        if CARD == "kills-neighbour":
-            os.kill(int(Path(os.environ["FOLDER"], "1").read_text()), signal.SIGKILL)
+        os.kill(int(Path(os.environ["FOLDER"], "1").read_text()), signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
     return ones(size, **options)
 
 
 if CARD == "limit":
     limit_memory(256 << 20)
-elif CARD in ("kills", "kills-neighbour"):
+elif CARD == "kills-neighbour":
     Path(os.environ["FOLDER"], os.environ["TENANT"]).write_text(str(os.getpid()))
     allocated, ones = [], torch.ones
     torch.ones = lambda size, *more, **options: ones(size, *more) if more else _allocate_badly(size, **options)

@@ -32,8 +32,8 @@ class Interleaved(StepMethod):
                 steps, warm_up = short_turn(step_s.values(), task.generator)
                 for each in half:
                     # Where all steps are the same work, each scenario can have the warm-up that suits it.
-                    own = _least_warm_up(step_s[each] if task.workload.repeats_one_step else min(step_s.values()))
-                    turns.append(TakeTurn(each, steps, warm_up_steps=max(warm_up, own)))
+                    own_s = step_s[each] if task.workload.repeats_one_step else min(step_s.values())
+                    turns.append(TakeTurn(each, steps, warm_up_steps=_warm_up_steps(own_s, warm_up)))
             row.take(turns)
             if row.stopwatch.elapsed_s() - began >= task.share_s * cells:
                 break
@@ -69,8 +69,10 @@ def short_turn(step_s: Collection[float], generator: random.Random) -> tuple[int
     )
 
 
-def _least_warm_up(step_s: float) -> int:
-    return max(int(_QUICKEST_PART * _WARM_UP_S / step_s), 2) if step_s < _MEDIUM_STEP_S else 0
+def _warm_up_steps(step_s: float, usual: int) -> int:
+    if step_s < _MEDIUM_STEP_S:
+        return max(usual, int(_QUICKEST_PART * _WARM_UP_S / step_s), 2)
+    return usual if step_s < _LONG_STEP_S else 0
 
 
 METHOD = Interleaved()

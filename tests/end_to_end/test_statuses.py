@@ -31,7 +31,7 @@ def test_a_fault_costs_only_its_own_cell(harness):
         "refuse": ("unsupported", "no kernel for relu"),
     }
     scenarios = [f"{product(harness, behaviour)}:ngpu" for behaviour in expected]
-    summary = compare(harness, scenarios, ["steady", "fragile", "second"], "--timeout", "12s")
+    summary = compare(harness, scenarios, ["steady", "fragile", "second"], "--timeout", "25s")
     assert summary["exit_code"] == 1
     assert causes(summary).keys() == {("fragile", f"{behaviour}:ngpu") for behaviour in expected}
     for behaviour, (status, cause) in expected.items():

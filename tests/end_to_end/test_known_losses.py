@@ -52,10 +52,10 @@ def test_a_server_that_polls_does_not_slow_native(harness):
     flags = ("--vgpu", harness.write("poller.toml", POLLER), "--scenarios", "local", "--models", cost("compute"))
     summary = harness.summary("compare", *flags, "--device", "cpu", "--ci-width", "1000%")
     assert "cores busy while it is idle" in summary["cautions"][0]["text"]
-    (check, _), rounds = load_run(harness.folder / "runs/latest").rounds[0].checks, summary["rounds"]
-    assert summary["cells"][0]["times"]["time_ms"] == pytest.approx(1e3 * check.settling.step_s, rel=0.15)
+    # With the server up beside it, native would be as slow, and the loss zero.
+    assert summary["cells"][1]["loss"]["pct"] > 40
     samples = [sample for measured in load_run(harness.folder / "runs/latest").rounds for sample in measured.samples]
-    assert [sample.alone for sample in samples if sample.scenario == "local"] == [True] * rounds
+    assert [sample.alone for sample in samples if sample.scenario == "local"] == [True] * summary["rounds"]
 
 
 @pytest.mark.parametrize("disturbance", ["everything", "worker", "load"])

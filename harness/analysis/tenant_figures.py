@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import TypeVar
 
-from harness.analysis.intervals import Estimate, Ratio, jackknifed, paired_ratio
+from harness.analysis.intervals import Estimate, Ratio, jackknifed, mean_ms, paired_ratio
 from harness.analysis.model import TenantFigures
 from harness.analysis.proofs import WITH_FIGURES
 from harness.analysis.tails import Tail
@@ -33,7 +33,7 @@ def tenant_figures(plan: Plan, row: TenantRow, column: Scenario, has_figures: bo
     if native_tail:
         figures.native_p99_ms = _floored(plan, native_tail.p99(), Ratio.estimate)
     if _has_times(row, NATIVE):
-        figures.native_ms = _mean_ms(row, NATIVE)
+        figures.native_ms = mean_ms(row.history.timings(row.name, NATIVE).values())
         if column.name != NATIVE and _has_times(row, alone(column)):
             figures.alone_loss = _floored(plan, _mean_ratio(row, alone(column), NATIVE), Ratio.loss)
     if not has_figures:
@@ -90,10 +90,6 @@ def _floored(plan: Plan, ratio: Ratio | None, written: Callable[[Ratio], T]) -> 
 
 def _has_times(row: TenantRow, name: str) -> bool:
     return row.verdicts[name].status in WITH_FIGURES
-
-
-def _mean_ms(row: TenantRow, name: str) -> float:
-    return fmean(each.mean_ms for each in row.history.timings(row.name, name).values())
 
 
 def _mean_ratio(row: TenantRow, name: str, against: str) -> Ratio | None:

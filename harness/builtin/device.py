@@ -81,11 +81,23 @@ def _send_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _send_whole_unless_differentiated(name: str, /, *args: Any, **kwargs: Any) -> Any:
     overload = find_operator(name).overload
+    # Sent whole, it would copy a conjugate, where natively a product inside it only passes a flag to its kernel.
+    if _has_conjugate(args):
+        return internals.decompose(overload, args, kwargs)
     if (torch.is_grad_enabled() and _requires_grad((*args, *kwargs.values()))) or internals.has_forward_gradients():
         has_node = name in _nodes and not (internals.is_watched() or internals.has_saving_hooks())
         result = _nodes[name](*args, **kwargs) if has_node else None
         return internals.decompose(overload, args, kwargs) if result is None else result
     return routes.dispatch(overload, (), args, kwargs)
+
+
+def _has_conjugate(arguments: Iterable[Any]) -> bool:
+    for value in arguments:
+        if type(value) is RemoteTensor and value._handle.blueprint.layout.conj:
+            return True
+        if type(value) is list and _has_conjugate(value):
+            return True
+    return False
 
 
 def _requires_grad(arguments: Iterable[Any]) -> bool:

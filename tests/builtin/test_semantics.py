@@ -120,6 +120,11 @@ def conjugates_lazily(device):
     return conjugate, conjugate.imag, conjugate * conjugate, conjugate.resolve_conj()
 
 
+def multiplies_by_a_conjugate(device):
+    left, right = torch.randn(2, 3, 3, dtype=torch.complex64).to(device)
+    return left @ right.mH, torch.einsum("ij,kj->ik", [left, right.conj()])
+
+
 def attends(device):
     query, key, value = torch.randn(3, 2, 4, 32, 16).to(device)
     results = [nn.functional.scaled_dot_product_attention(query, key, value)]
@@ -248,6 +253,7 @@ PROGRAMS = [
     packs_sequences,
     follows_the_default_dtype,
     conjugates_lazily,
+    multiplies_by_a_conjugate,
     attends,
 ]
 
@@ -359,11 +365,13 @@ def test_a_mode_sees_the_methods_that_otherwise_skip_the_dispatcher(mode, vgpu):
     assert seen == ["view", "mul"]
 
 
-@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this release of torch has no tracer")
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
 def test_the_tracer_sees_them_too(vgpu):
+    # torch 2.16 has no public name for it, but still exports to ONNX with it.
+    from torch.jit._trace import trace
+
     with torch.inference_mode():
-        traced = torch.jit.trace(lambda tensor: (tensor * 2).relu(), torch.ones(2, device=vgpu), check_trace=False)
+        traced = trace(lambda tensor: (tensor * 2).relu(), torch.ones(2, device=vgpu), check_trace=False)
         assert traced(torch.full((2,), 5.0, device=vgpu)).tolist() == [10, 10]
 
 

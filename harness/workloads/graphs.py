@@ -2,10 +2,15 @@
 
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
-from torch_geometric.nn.models import GCN, GIN, EdgeCNN
+import torch
 
 from harness.workloads.parts import Setup, Step
+
+# torch 2.16 has no torch.jit.script, which torch_geometric 2.8 calls on two pooling records while it is imported.
+with patch.object(torch.jit, "script", lambda record: record, create=True):
+    from torch_geometric.nn.models import GCN, GIN, EdgeCNN
 
 _FEATURES = 64
 

@@ -7,6 +7,8 @@ from hypothesis import settings
 from tests.support.cli import REPOSITORY, Harness
 from tests.support.cluster import running_cluster
 
+pytest.register_assert_rewrite("tests.support.links")
+
 # `make tools` puts the cluster's programs, helm and actionlint there.
 os.environ["PATH"] = os.pathsep.join([str(REPOSITORY / ".tools/bin"), os.environ["PATH"]])
 

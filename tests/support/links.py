@@ -75,6 +75,7 @@ def check_delay(shaper, **where):
         probes = [link.probe, *(link.control.ask(messages.Probe()) for _ in range(4))]
         probe = min(probes, key=lambda each: abs(each.rtt_s - each.undelayed_rtt_s - 0.01))
         assert probe.rtt_s - probe.undelayed_rtt_s == pytest.approx(0.01, rel=0.08)
+        link.control.ask(messages.Restore())  # A probe leaves the user's interface unshaped.
         assert statistics.median(link.rtts()) == pytest.approx(probe.rtt_s, rel=0.08)
         # A line that waited for each chunk in turn would manage one chunk an RTT.
         assert link.run(STREAMER, 20 << 20) == 1

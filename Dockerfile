@@ -1,6 +1,8 @@
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.15-slim
 
 FROM ${BASE} AS build
+# LoadGen has no wheel for this Python.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++
 # torch's wheel brings CUDA with it. Pin a release that the nodes' driver supports.
 ARG TORCH="torch>=2.11"
 ARG EXTRAS=diffusion,kubernetes,loadgen

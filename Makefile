@@ -52,13 +52,12 @@ tools: .tools/bin/kubelet
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \
 		kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd actionlint shellcheck
 
-# Without a GPU, torch's CPU build saves gigabytes. pip may know a source for it, and uv knows PyTorch's own.
+# Without a GPU, torch's CPU build saves gigabytes. uv knows where PyTorch keeps it.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	@if ! nvidia-smi -L >/dev/null 2>&1 && ! $(BIN)/pip show --quiet torch 2>/dev/null; then \
 		echo "No GPU found: installing a CPU build of torch"; \
-		$(PIP) 'torch==2.13.0+cpu' 2>/dev/null \
-		|| { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python --torch-backend cpu 'torch>=2.11'; } \
+		$(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python --torch-backend cpu torch \
 		|| echo "No CPU build could be had: installing the default one"; \
 	fi
 	$(PIP) --editable .

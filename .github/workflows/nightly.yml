@@ -28,7 +28,7 @@ jobs:
       BASELINE: ${{ vars.HARNESS_BASELINE }}
       MAX_GROWTH: ${{ vars.HARNESS_MAX_GROWTH }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
 
@@ -64,7 +64,7 @@ jobs:
 
       - name: Upload the run
         if: ${{ always() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: run-${{ github.run_number }}-${{ github.run_attempt }}
           path: runs/nightly

@@ -86,7 +86,7 @@ def _execute(words: list[str], env: dict[str, str]) -> int:
 
 def _enter(spec: ProcessSpec) -> None:
     for descriptor in [os.open(path, os.O_RDONLY) for path in spec.get("namespaces", ())]:
-        linux.setns(descriptor)
+        os.setns(descriptor)
         os.close(descriptor)
     if cores := spec.get("cores"):
         os.sched_setaffinity(0, cores)

@@ -1,4 +1,4 @@
-"""System calls that Python 3.11 does not wrap, and a fork that ends with its parent."""
+"""System calls that Python does not wrap, and a fork that ends with its parent."""
 
 import ctypes
 import os
@@ -6,22 +6,12 @@ import signal
 import traceback
 from collections.abc import Callable
 
-CLONE_NEWUSER = 0x10000000
-CLONE_NEWNET = 0x40000000
 PR_SET_PDEATHSIG = 1
 PR_SET_NAME = 15
 PR_SET_TIMERSLACK = 29
 PR_SET_CHILD_SUBREAPER = 36
 
 _libc = ctypes.CDLL(None, use_errno=True)
-
-
-def unshare(flags: int) -> None:
-    _check(_libc.unshare(flags))
-
-
-def setns(descriptor: int) -> None:
-    _check(_libc.setns(descriptor, 0))
 
 
 def prctl(option: int, value: int) -> None:

@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TypeVar, Unpack, cast
+from typing import Unpack, cast
 
 import psutil
 
@@ -22,8 +22,6 @@ from harness.results.records import Fault
 from harness.rpc.channel import Channel
 from harness.rpc.child import FaultError, fault_with, python_module
 from harness.rpc.requests import Request, Response, answer_to
-
-T = TypeVar("T")
 
 # A worker can notice that its server has died before the server's keeper has said so.
 DYING_S = 0.25
@@ -138,15 +136,15 @@ class Responder:
         self._stream = self._socket.makefile("rwb")
         self._channel = Channel(self._stream, self._stream, Response)  # type: ignore[arg-type]
 
-    def ask(self, request: Request[T], deadline: float, needs: Process | None = None) -> T:
+    def ask[T](self, request: Request[T], deadline: float, needs: Process | None = None) -> T:
         self.send(request)
         return self.answer(request, deadline, needs)
 
-    def send(self, request: Request[T]) -> None:
+    def send[T](self, request: Request[T]) -> None:
         with suppress(ConnectionError):  # answer() says why.
             self._channel.send(request)
 
-    def answer(
+    def answer[T](
         self, request: Request[T], deadline: float, needs: Process | None = None, pauses: PauseWatch | None = None
     ) -> T:
         """A fault of the process that it `needs` is the cause of this one's."""

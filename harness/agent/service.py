@@ -5,7 +5,6 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
 
 from harness.agent import machine
 from harness.agent.cores import assign_cores
@@ -26,8 +25,6 @@ from harness.rpc.child import FaultError, fault_from, python_module
 from harness.rpc.requests import Request, Response
 from harness.worker.libraries import found_among, mapped_files
 from harness.worker.limits import usable_bytes
-
-T = TypeVar("T")
 
 # Long enough to download a large model.
 _CHECK_TIMEOUT_S = 3600
@@ -139,7 +136,7 @@ class Service:
             error.fault.cause = redact(error.fault.cause, shared.secrets)
             raise
 
-    def _ask_a_native_worker(self, request: Request[T]) -> T:
+    def _ask_a_native_worker[T](self, request: Request[T]) -> T:
         environment, deadline = Environment(None, device="", scratch="", token=""), time.monotonic() + _CHECK_TIMEOUT_S
         env, secrets = environment.variables({}), environment.secrets
         forks = self._fork_servers.find(lambda servers: servers.find((TORCH,), env, secrets, deadline))

@@ -114,7 +114,7 @@ def _is_trending(rates: Series) -> bool:
     if len(rates) < _BATCHES // 6:
         return False
     ranks, third = rates.argsort().argsort(), len(rates) // 3
-    is_orderly = abs(np.corrcoef(ranks, np.arange(len(rates)))[0, 1]) > _TREND_CORRELATION
+    is_orderly = abs(float(np.corrcoef(ranks, np.arange(len(rates)))[0, 1])) > _TREND_CORRELATION
     # A single step up is orderly too, but is over in one of the two halves.
     first, middle, last = rates[:third], rates[third:-third], rates[-third:]
     return is_orderly and min(_change(first, middle), _change(middle, last)) > _LEAST_TREND / 3

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import TypeVar
 
 from harness.analysis.intervals import Estimate, Ratio, jackknifed, mean_ms, paired_ratio
 from harness.analysis.model import TenantFigures
@@ -17,7 +16,6 @@ from harness.results.records import REQUESTS
 # A workload that keeps the card less busy by itself takes less than its share whatever the product does.
 _FILLS_THE_CARD_PCT = 80
 
-T = TypeVar("T")
 OfRounds = Callable[[Sequence[int]], float]
 
 
@@ -84,7 +82,7 @@ def _over_rounds(plan: Plan, rows: list[TenantRow], name: str, figure: OfRounds)
     return _floored(plan, jackknifed(sorted(set.intersection(*counted)), figure), Ratio.estimate)
 
 
-def _floored(plan: Plan, ratio: Ratio | None, written: Callable[[Ratio], T]) -> T | None:
+def _floored[T](plan: Plan, ratio: Ratio | None, written: Callable[[Ratio], T]) -> T | None:
     return ratio and written(ratio.no_narrower_than(plan.least_half_width))
 
 

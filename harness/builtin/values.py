@@ -3,13 +3,11 @@
 import ctypes
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from harness.builtin import wire
-
-Node = TypeVar("Node")
 
 HOST = torch.device("cpu")
 
@@ -52,7 +50,7 @@ def decode(value: wire.Value, special: Callable[[Any], Any]) -> Any:
     return special(value)
 
 
-def nodes_in(value: wire.Value, kind: type[Node]) -> list[Node]:
+def nodes_in[Node](value: wire.Value, kind: type[Node]) -> list[Node]:
     if isinstance(value, wire.Items):
         return [node for item in value.items for node in nodes_in(item, kind)]
     return [value] if isinstance(value, kind) else []

@@ -6,7 +6,7 @@ import io
 import socket
 import struct
 from collections.abc import Sequence
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
@@ -17,8 +17,6 @@ MAX_HELLO_BYTES = 1 << 10
 MAX_TENSOR_BYTES = 16 << 30
 
 _LENGTH = struct.Struct("!I")
-
-T = TypeVar("T")
 
 
 class WireError(ConnectionError):
@@ -182,7 +180,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
     failure: Failure | None = None
 
 
-class Wire(Generic[T]):
+class Wire[T]:
     """One end of a connection that receives frames of one type."""
 
     def __init__(self, connection: socket.socket, incoming: type[T]) -> None:

@@ -2,15 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from harness.errors import UsageError
 from harness.plan.options import LISTS, Options
-
-Verb = TypeVar("Verb", bound=Callable[..., None])
 
 
 def text(metavar: str, description: str, *names: str) -> Any:
@@ -33,7 +31,7 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def with_options(names: Iterable[str], **own_help: str) -> Callable[[Verb], Verb]:
+def with_options[Verb: Callable[..., None]](names: Iterable[str], **own_help: str) -> Callable[[Verb], Verb]:
     """Gives a verb that takes **given a flag for each of those options. Typer reads flags from the signature."""
 
     def add_flags(verb: Verb) -> Verb:

@@ -4,7 +4,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import msgspec
 
@@ -12,8 +12,6 @@ from harness.errors import HarnessError
 from harness.results.records import Fault
 from harness.rpc.channel import Channel
 from harness.rpc.requests import Batch, Request, Response, answer_to
-
-T = TypeVar("T")
 
 ANSWERS = list[Response]
 
@@ -33,10 +31,10 @@ class AgentConnection:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
-    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+    def ask_all[T](self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
         return self.send(requests, in_order)()
 
-    def send(self, requests: Sequence[Request[T]], in_order: bool = False) -> Callable[[], list[T | Fault]]:
+    def send[T](self, requests: Sequence[Request[T]], in_order: bool = False) -> Callable[[], list[T | Fault]]:
         """Gives the function that waits for the answers."""
         with suppress(OSError):  # The reader says why.
             self._channel.send(Batch(cast(Any, requests), in_order))

@@ -2,15 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from harness.results.records import Fault
 from harness.rpc.requests import Request
 
-T = TypeVar("T")
 
-
-def in_stretches(
+def in_stretches[T](
     requests: Sequence[Request[T]], destination: Callable[[Any], object], ask: Callable[[list[Any]], list[T | Fault]]
 ) -> list[T | Fault]:
     """One exchange for each run of requests with one destination. It ends with the first that has a fault."""

@@ -1,7 +1,7 @@
 """Two agents as one. A scenario with a link has its worker on one and its server on the other, beside native."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,8 +12,6 @@ from harness.results.records import Evidence, Fault, Turn
 from harness.rpc import requests as rpc
 from harness.rpc.requests import HostAddresses, Request, ask, require
 
-T = TypeVar("T")
-
 
 class TwoHosts:
     def __init__(self, client: AgentConnection, server: AgentConnection, addresses: HostAddresses) -> None:
@@ -23,7 +21,7 @@ class TwoHosts:
         # The scenarios that span both hosts.
         self._split: set[str] = set()
 
-    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+    def ask_all[T](self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
         if in_order:
             return in_stretches(requests, self._is_for_client, self._ask_stretch)
         if all(isinstance(each, rpc.ToWorker | rpc.StartServer | rpc.WatchCard) for each in requests):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -12,8 +11,6 @@ from harness.plan.model import Link, Scenario
 from harness.results.records import Fault, LinkFacts, Round, Startup, WorkerId
 from harness.rpc import requests as rpc
 from harness.rpc.requests import Request
-
-T = TypeVar("T")
 
 _CALIBRATIONS = 3
 
@@ -57,7 +54,7 @@ class WorkerPool:
         self._workloads: dict[WorkerId, tuple[str, ...]] = {}
         self._cannot_start: dict[str, Fault] = {}
 
-    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+    def ask_all[T](self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
         began = self.stopwatch.now()
         answers = self._agent.ask_all(requests, in_order) if requests else []
         if any(isinstance(answer, Fault) and answer.status == "timeout" for answer in answers):
@@ -130,7 +127,7 @@ class WorkerPool:
         self._workers = {each: startup for each, startup in self._workers.items() if each in workers}
         self.tested &= self._workers.keys()
 
-    def _needed(self, requests: Sequence[rpc.ToScenario[T]]) -> dict[str, T]:
+    def _needed[T](self, requests: Sequence[rpc.ToScenario[T]]) -> dict[str, T]:
         """By scenario. One that faults is out of this round."""
         answers: dict[str, T | Fault] = dict(
             zip((each.scenario for each in requests), self.ask_all(requests), strict=True)

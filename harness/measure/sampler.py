@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from harness.analysis.history import History
 from harness.measure.budget import RowCost
@@ -15,8 +15,6 @@ from harness.measure.pool import WorkerPool
 from harness.plan.model import Scenario, Workload
 from harness.results.records import CellSample, Fault, HostLoad, Settling, WorkerId
 from harness.rpc.requests import ReadCpuUse, TakeTurn, ToWorker
-
-T = TypeVar("T")
 
 # No two processes settle quite alike.
 _SETTLING_MARGIN = 1.15
@@ -116,10 +114,10 @@ class RowSampler:
             each for each in workers if each in self.samples and not self.samples[each].fault and self.pool.is_up(each)
         ]
 
-    def ask(self, request: ToWorker[T]) -> T | None:
+    def ask[T](self, request: ToWorker[T]) -> T | None:
         return dict(self.ask_all([request])).get(request.worker)
 
-    def ask_all(self, requests: Iterable[ToWorker[T]], in_order: bool = False) -> list[tuple[WorkerId, T]]:
+    def ask_all[T](self, requests: Iterable[ToWorker[T]], in_order: bool = False) -> list[tuple[WorkerId, T]]:
         """Workers that have faulted are passed over."""
         waiting, answered = list(requests), []
         while waiting := [request for request in waiting if self.alive([request.worker])]:

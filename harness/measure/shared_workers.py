@@ -1,7 +1,7 @@
 """The points of a sweep share one link, server and worker, and the link changes its delay between their turns."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,8 +9,6 @@ from harness.plan.model import Plan
 from harness.results.records import Fault, Loaded, WorkerId
 from harness.rpc import requests as rpc
 from harness.rpc.requests import Agent, Request
-
-T = TypeVar("T")
 
 
 class SharedWorkers:
@@ -28,7 +26,7 @@ class SharedWorkers:
     def owner_of(self, worker: WorkerId) -> WorkerId:
         return WorkerId(self.owners[worker.scenario], worker.tenant)
 
-    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+    def ask_all[T](self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
         """What several points ask at the same time is done once."""
         sent = [self._for_owner(request) for request in requests]
         if in_order:

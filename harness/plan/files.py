@@ -6,7 +6,6 @@ import os
 import stat
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -14,8 +13,6 @@ from harness.errors import UsageError
 
 SHIPPED = Path(__file__).with_name("shipped")
 MAX_FILE_BYTES = 1 << 20
-
-T = TypeVar("T")
 
 
 def user_path(text: str) -> Path:
@@ -63,7 +60,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, fix: str = "check the
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8, and a workbook as CSV UTF-8") from error
 
 
-def read_toml(path: Path, schema: type[T]) -> T:
+def read_toml[T](path: Path, schema: type[T]) -> T:
     try:
         return msgspec.toml.decode(read_text(path), type=schema)
     except msgspec.ValidationError as error:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from typing import Protocol, TypeVar, get_args
+from typing import Protocol, get_args
 
 from msgspec.structs import replace
 
@@ -23,8 +23,6 @@ DEFAULT_SCENARIOS = "native,same-az,cross-az"
 SEED = 1337
 # Timed steps are known to agree with a bare loop's only to about this much, which no number of rounds averages out.
 _LOOP_ACCURACY = 0.01
-
-T = TypeVar("T", bound=str)
 
 
 class Capabilities(Protocol):
@@ -157,7 +155,7 @@ def _given(value: str | None, default: str) -> str:
     return default if value is None else value
 
 
-def _choice(value: str | None, choices: tuple[T, ...], flag: str) -> T | None:
+def _choice[T: str](value: str | None, choices: tuple[T, ...], flag: str) -> T | None:
     if value is None or value == "auto":
         return None
     for choice in choices:

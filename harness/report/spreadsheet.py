@@ -153,7 +153,5 @@ def _field(value: object) -> object:
         return round(value, 6)
     if not isinstance(value, str):
         return value
-    # Python 3.11 leaves a lone carriage return unquoted, and a spreadsheet starts a new row there.
-    text = value.replace("\r", "\n")
     # A spreadsheet would run such text as a formula.
-    return f"'{text}" if value.lstrip(" \n").startswith(_FORMULA_STARTS) else text
+    return f"'{value}" if value.lstrip(" \n").startswith(_FORMULA_STARTS) else value

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -22,8 +21,6 @@ from harness.results.records import FORMAT_VERSION, LATENCY, REQUESTS, Header, N
 HEADER = "run.json"
 MAX_FILE_BYTES = 512 << 20
 _COPY_AGAIN = "copy it again from the original"
-
-T = TypeVar("T")
 
 
 class _Versioned(msgspec.Struct):
@@ -170,7 +167,7 @@ def _write(path: Path, value: object) -> None:
     replace_file(path, msgspec.json.encode(value) + b"\n")
 
 
-def _read(path: Path, schema: type[T], upgrade: Callable[[Json], Json] | None = None) -> T:
+def _read[T](path: Path, schema: type[T], upgrade: Callable[[Json], Json] | None = None) -> T:
     text = read_text(path, MAX_FILE_BYTES, "copy the whole run folder")
     try:
         if upgrade:

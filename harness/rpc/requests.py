@@ -1,7 +1,7 @@
 """What a controller may ask of an agent, and an agent of a worker. Messages carry values, never shared paths."""
 
 from collections.abc import Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import msgspec
 
@@ -11,10 +11,8 @@ from harness.plan.user_files import UserFiles
 from harness.results import records
 from harness.results.records import Fault, WorkerId
 
-T = TypeVar("T")
 
-
-class Request(msgspec.Struct, Generic[T], tag=True):
+class Request[T](msgspec.Struct, tag=True):
     """A question whose answer is a T, or a fault."""
 
 
@@ -23,7 +21,7 @@ class Response(msgspec.Struct):
     fault: Fault | None = None
 
 
-def answer_to(request: Request[T], response: Response) -> T | Fault:
+def answer_to[T](request: Request[T], response: Response) -> T | Fault:
     if response.fault:
         return response.fault
     (answer_type,) = type(request).__orig_bases__[0].__args__  # type: ignore[attr-defined]
@@ -32,19 +30,19 @@ def answer_to(request: Request[T], response: Response) -> T | Fault:
 
 
 class Agent(Protocol):
-    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+    def ask_all[T](self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
         """The agent works on them at the same time. In order, the answers end with the first fault."""
 
 
-def ask(agent: Agent, request: Request[T]) -> T | Fault:
+def ask[T](agent: Agent, request: Request[T]) -> T | Fault:
     return agent.ask_all([request])[0]
 
 
-def require(agent: Agent, request: Request[T]) -> T:
+def require[T](agent: Agent, request: Request[T]) -> T:
     return require_all(agent, [request])[0]
 
 
-def require_all(agent: Agent, requests: Sequence[Request[T]]) -> list[T]:
+def require_all[T](agent: Agent, requests: Sequence[Request[T]]) -> list[T]:
     """For requests without which no cell can be measured."""
     answers: list[T] = []
     for request, answer in zip(requests, agent.ask_all(requests) if requests else [], strict=True):
@@ -154,7 +152,7 @@ class ConnectOnce(Request[HostAddresses]):
 # About a scenario's link and server.
 
 
-class ToScenario(Request[T]):
+class ToScenario[T](Request[T]):
     scenario: str
 
 
@@ -202,7 +200,7 @@ class Stop(ToScenario[None]):
 # About one worker.
 
 
-class ToWorker(Request[T]):
+class ToWorker[T](Request[T]):
     worker: WorkerId
 
     @property

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,7 +12,6 @@ from torch import nn
 from harness.plan.model import Size
 
 Step = Callable[[], Any]
-T = TypeVar("T")
 
 # The step of a LoadGen workload takes the number of one of this many samples.
 LOADGEN_SAMPLES = 64
@@ -26,7 +25,7 @@ class Setup:
     dtype: torch.dtype
     size: Size
 
-    def pick(self, full: T, small: T) -> T:
+    def pick[T](self, full: T, small: T) -> T:
         return full if self.size == "full" else small
 
     # Random numbers come from the host: a GPU's depend on how many multiprocessors a product leaves it.

@@ -24,10 +24,11 @@ def one_run(name):
 
 if __name__ == "__main__":
     runs, names = int(sys.argv[1]) if sys.argv[1:] else 10, sys.argv[2:] or list(TRUE_RATIOS)
-    cores = multiprocessing.SimpleQueue()
+    forking = multiprocessing.get_context("fork")  # A lambda cannot be sent to a process that starts afresh.
+    cores = forking.SimpleQueue()
     for core in os.sched_getaffinity(0):
         cores.put(core)
-    with multiprocessing.Pool(len(os.sched_getaffinity(0)), lambda: os.sched_setaffinity(0, {cores.get()})) as pool:
+    with forking.Pool(len(os.sched_getaffinity(0)), lambda: os.sched_setaffinity(0, {cores.get()})) as pool:
         found = pool.map(one_run, names * runs, chunksize=1)
     for name in names:
         _, errors, covered = zip(*(each for each in found if each[0] == name), strict=True)

@@ -50,10 +50,14 @@ def test_a_heading_from_a_file_starts_no_markup_of_its_own(cli, title):
     assert [part.content for part in MarkdownIt().parse(report)[4].children] == [title]
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+cmd", "@SUM(A1)", "-2+3", " =1", "\n=1"])
+@pytest.mark.parametrize("name", ["=1+1", "+cmd", "@SUM(A1)", "-2+3", " =1", "\n=1", "\r=1"])
 def test_a_name_is_no_formula_in_a_spreadsheet(name):
     _, cell = csv.DictReader(io.StringIO(render("csv", make_run({name: {"local": -5}}))))
     assert (cell["workload"], cell["loss_pct"][0]) == (f"'{name}", "-")
+
+
+def test_a_carriage_return_in_a_name_starts_no_row():
+    assert '"a\r=1"' in render("csv", make_run({"a\r=1": {"local": -5}}))
 
 
 def test_csv_has_the_promised_columns_and_leaves_the_unknown_empty():

@@ -14,6 +14,8 @@ import psutil
 HARNESS = [sys.executable, "-P", "-m", "harness"]
 SUPPORT = Path(__file__).parent
 REPOSITORY = SUPPORT.parents[1]
+# Both as Python names them and as they are, since its installation may be reached through a link.
+PYTHON_FOLDERS = {each for name in (sys.base_prefix, sys.prefix) for each in (Path(name), Path(name).resolve())}
 ONE_ROUND = ("--time-budget", "1s")
 
 

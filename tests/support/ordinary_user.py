@@ -2,10 +2,8 @@
 
 import os
 import shlex
-import sys
-from pathlib import Path
 
-from tests.support.cli import REPOSITORY
+from tests.support.cli import PYTHON_FOLDERS, REPOSITORY
 from tests.support.needs import need_program, need_root
 
 
@@ -14,7 +12,7 @@ def as_nobody(scratch):
     need_root()
     for program in ("unshare", "setpriv"):
         need_program(program)
-    wanted = [Path(path).resolve() for path in (sys.base_prefix, sys.prefix, REPOSITORY, scratch)]
+    wanted = [*PYTHON_FOLDERS, REPOSITORY.resolve(), scratch.resolve()]
     scratch.chmod(0o777)
     script = [
         "set -e",

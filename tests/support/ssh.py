@@ -14,7 +14,6 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from harness.agent import linux
 from tests.support.cli import REPOSITORY, wait_until
 from tests.support.needs import need_program, need_root
 
@@ -90,11 +89,11 @@ class Lab:
     def entered(self, host):
         """For this thread, and the threads and processes that it starts."""
         with Path("/proc/thread-self/ns/net").open() as own, Path(f"/proc/{self._pids[host]}/ns/net").open() as other:
-            linux.setns(other.fileno())
+            os.setns(other.fileno())
             try:
                 yield
             finally:
-                linux.setns(own.fileno())
+                os.setns(own.fileno())
 
     def reset(self, home, inherited):
         """Fills the laptop's `home`. Logins on the hosts are noisy, and export `inherited`."""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pyroute2 import IPRoute
 
-from harness.agent import linux
 from harness.errors import HarnessError
 
 _OWN_NAMESPACE = "/proc/self/ns/net"
@@ -32,11 +31,11 @@ class Namespace:
     @contextmanager
     def entered(self) -> Iterator[None]:
         previous = os.open(_OWN_NAMESPACE, os.O_RDONLY)
-        linux.setns(self.descriptor)
+        os.setns(self.descriptor)
         try:
             yield
         finally:
-            linux.setns(previous)
+            os.setns(previous)
             os.close(previous)
 
     def files(self) -> list[str]:
@@ -48,10 +47,10 @@ class Namespace:
 
 def _unshare_network() -> None:
     try:
-        linux.unshare(linux.CLONE_NEWNET)
+        os.unshare(os.CLONE_NEWNET)
     except PermissionError:
         user, group = os.geteuid(), os.getegid()
-        linux.unshare(linux.CLONE_NEWUSER | linux.CLONE_NEWNET)
+        os.unshare(os.CLONE_NEWUSER | os.CLONE_NEWNET)
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
         Path("/proc/self/gid_map").write_text(f"{group} {group} 1")

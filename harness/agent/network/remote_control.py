@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from harness.agent.forking import ForkServers
 from harness.agent.network.messages import Hold, Restore, Undelay
@@ -15,8 +14,6 @@ from harness.plan.model import Network
 from harness.plan.redaction import secrets_in
 from harness.rpc.child import python_module
 from harness.rpc.requests import Request
-
-T = TypeVar("T")
 
 _TIMEOUT_S = 180
 _IMPORTS = ("harness.agent.network.netem",)
@@ -38,7 +35,7 @@ class LinkControl:
         # Tenants on one link ask at the same time.
         self._asking = threading.Lock()
 
-    def ask(self, request: Request[T]) -> T:
+    def ask[T](self, request: Request[T]) -> T:
         with self._asking:
             return self._owner.ask(request, time.monotonic() + _TIMEOUT_S)
 

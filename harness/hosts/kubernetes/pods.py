@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from harness.errors import HarnessError, UsageError
 from harness.hosts.connection import LostAgentError
@@ -19,8 +19,6 @@ from harness.plan.model import NATIVE, HubModel
 from harness.results.records import Fault
 from harness.rpc import requests as rpc
 from harness.rpc.requests import Request
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -45,7 +43,7 @@ class Pods:
         self._preparation: rpc.Prepare | None = None
         self._links: dict[str, rpc.OpenLink] = {}
 
-    def ask_all(self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
+    def ask_all[T](self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
         return in_stretches(
             requests, lambda each: getattr(each, "scenario", each), lambda own: self._ask(own, in_order)
         )

@@ -5,7 +5,6 @@ others, however late one starts or however long its last step takes.
 """
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,8 +20,6 @@ from harness.measure.sampler import RowSampler
 from harness.measure.tenant_evidence import gather_tenants_evidence, keep_busy
 from harness.results.records import Fault, Figure, Settling, Turn, WorkerId
 from harness.rpc import requests as rpc
-
-T = TypeVar("T")
 
 # Untimed, and enough to tell how long a step takes beside the others.
 _TRIAL_S = 0.25
@@ -139,7 +136,7 @@ def _check(row: RowSampler) -> list[tuple[WorkerId, Turn]]:
     return turns
 
 
-def _ask_each(row: RowSampler, requests: Iterable[rpc.ToWorker[T]]) -> list[tuple[WorkerId, T]]:
+def _ask_each[T](row: RowSampler, requests: Iterable[rpc.ToWorker[T]]) -> list[tuple[WorkerId, T]]:
     """At the same time. Once one tenant has gone, what the others do means nothing."""
     return row.ask_all(requests) if _all_are_up(row) else []
 

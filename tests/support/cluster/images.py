@@ -11,11 +11,11 @@ import tarfile
 from collections import defaultdict
 from pathlib import Path
 
-from tests.support.cli import REPOSITORY
+from tests.support.cli import PYTHON_FOLDERS, REPOSITORY
 
 IMAGE = "localhost/harness:test"
 PAUSE_IMAGE = "localhost/pause:test"
-MOUNTED = sorted({Path("/usr"), Path(sys.base_prefix), Path(sys.prefix), REPOSITORY})
+MOUNTED = sorted({Path("/usr"), *PYTHON_FOLDERS, REPOSITORY})
 
 
 def write_images(folder):

@@ -13,9 +13,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from harness.agent.linux import CLONE_NEWNET, CLONE_NEWUSER, unshare
-
-CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWIPC, CLONE_NEWPID = 0x20000, 0x4000000, 0x8000000, 0x20000000
 ROOT_ID = 1_900_000_000
 ID_COUNT = 65536
 API_ADDRESS = "10.99.0.1"
@@ -47,7 +44,7 @@ def run(*command):
 
 def expose(paths):
     """Makes the paths reachable for any user, in a private view, by covering the closed folders above them."""
-    unshare(CLONE_NEWNS)
+    os.unshare(os.CLONE_NEWNS)
     run("mount", "--make-rprivate", "/")
     paths += [entry for path in paths if is_closed(path) for entry in path.iterdir() if entry.is_dir()]
     handles = {path: os.open(path, os.O_PATH) for path in sorted(paths)}
@@ -76,7 +73,9 @@ def become_namespace_root():
         for kind in ("uid", "gid"):
             Path(f"/proc/{os.getppid()}/{kind}_map").write_text(f"0 {ROOT_ID} {ID_COUNT}")
         os._exit(0)
-    unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWPID)
+    os.unshare(
+        os.CLONE_NEWUSER | os.CLONE_NEWNS | os.CLONE_NEWNET | os.CLONE_NEWUTS | os.CLONE_NEWIPC | os.CLONE_NEWPID
+    )
     os.close(announce)
     os.waitpid(mapper, 0)
     os.setgroups([])

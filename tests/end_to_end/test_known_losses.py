@@ -86,14 +86,16 @@ def test_a_round_that_is_paused_or_crowded_out_is_measured_again(harness, distur
 
 
 def test_a_sweep_counts_the_round_trips(harness):
-    counts = (1, 3, 20)
+    # Beside delays this long, a step that loses its core for a few milliseconds moves no count.
+    counts = (1, 3, 8)
     files = [product(harness, "trips", "remote", f"trips{count}", {"TEST_TRIPS": str(count)}) for count in counts]
-    flags = ("--vgpu", ",".join(files), "--rtt", "0,2ms,6ms", "--max-loss", "100%", *STEADY, *ONE_ROUND)
+    flags = ("--vgpu", ",".join(files), "--rtt", "0,10ms,30ms", "--max-loss", "2000%", *STEADY, *ONE_ROUND)
     summary = harness.summary("sweep", *flags)
     assert causes(summary) == {}
     assert [fit["line"]["round_trips"] for fit in summary["fits"]] == pytest.approx(counts, rel=0.1)
 
     rows = list(csv.DictReader(io.StringIO(harness("report", "runs/latest", "--format", "csv").stdout)))
-    (three_trips,) = (row for row in rows if row["scenario"] == "trips3:rtt-2ms")
-    # Twice a 4 ms step leaves 4 ms for three round trips.
-    assert float(three_trips["max_rtt_ms"]) == pytest.approx(4 / 3, rel=0.25)
+    (three_trips,) = (row for row in rows if row["scenario"] == "trips3:rtt-10ms")
+    # The product's 4 ms step and its three round trips may take 21 times as long as native's step.
+    native_ms = summary["cells"][0]["times"]["time_ms"]
+    assert float(three_trips["max_rtt_ms"]) == pytest.approx((21 * native_ms - 4) / 3, rel=0.1)

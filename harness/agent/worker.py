@@ -76,6 +76,10 @@ class Worker:
                 assert self._shared.link
                 with self._shared.link.changed(messages.Undelay()):
                     return replace(self._child.ask(request, deadline, server), undelayed=True)
+            case rpc.TakeTurn(undelayed=True):
+                assert self._shared.link
+                with self._shared.link.changed(messages.Undelay()):
+                    return self._take_turn(request, deadline)
             case rpc.TakeTurn():
                 # A queue of requests may take as long again to empty.
                 return self._take_turn(request, deadline + 2 * (request.seconds + request.warm_up_s))

@@ -1,5 +1,6 @@
 """What every method is, and what those that time a model's steps have in common."""
 
+import math
 import random
 from abc import ABC, abstractmethod
 from statistics import fmean, median
@@ -7,13 +8,15 @@ from typing import Any
 
 from harness.measure.budget import WATCH_S
 from harness.measure.sampler import RowSampler
-from harness.plan.model import NATIVE
+from harness.plan.model import NATIVE, Scenario
 from harness.results.records import CausalTest, Fault, WorkerId
 from harness.rpc import requests as rpc
 
 NATIVE_WORKER = WorkerId(NATIVE)
 
 _HELD_STEPS, _MIN_HELD_S = 4, 0.03
+# So that caches and clocks are as the link's own pace leaves them.
+_LEAST_DELAYED_S = 1.0
 
 
 class Method(ABC):
@@ -56,6 +59,18 @@ def balanced_order(workers: list[WorkerId], generator: random.Random) -> list[Wo
     return [*order, *reversed(order)]
 
 
+def turns_up_to_start(row: RowSampler, worker: WorkerId, steps: int, seconds: float = 0.0) -> list[rpc.TakeTurn]:
+    """Untimed. What native runs in seconds could take hours across a link, so only the last steps have its delay."""
+    scenario, undelayed = row.scenarios[worker], 0
+    if rtt_s := _removable_rtt_s(scenario):
+        # A step takes at least one RTT, so these outlast whatever the product does only at first.
+        delayed = max(row.task.settling_s(scenario) / rtt_s, _LEAST_DELAYED_S / row.step_s(worker))
+        undelayed = max(steps - math.ceil(delayed), 0)
+    last = rpc.TakeTurn(worker, warm_up_steps=steps - undelayed, warm_up_s=seconds)
+    # A turn has one step more than its warm-up.
+    return [rpc.TakeTurn(worker, warm_up_steps=undelayed - 1, undelayed=True), last] if undelayed else [last]
+
+
 def prove_waiting(row: RowSampler, workers: list[WorkerId]) -> None:
     tests: dict[WorkerId, CausalTest | None] = {}
     for worker in (worker for worker in row.alive(workers) if row.scenarios[worker].proof.waits_for_server):
@@ -83,9 +98,12 @@ def load(row: RowSampler) -> None:
 
 def _may_load_undelayed(row: RowSampler, worker: WorkerId) -> bool:
     """A load is hundreds of round trips, and one measurement of its time is enough."""
-    link = row.scenarios[worker].link
-    # TCP's window after losses depends on the delay that it has met.
-    return bool(link and link.rtt_s and not link.packet_loss and row.timed_earlier(worker))
+    return bool(_removable_rtt_s(row.scenarios[worker]) and row.timed_earlier(worker))
+
+
+def _removable_rtt_s(scenario: Scenario) -> float:
+    """TCP's window after losses depends on the delay that it has met, so a link that loses packets keeps its delay."""
+    return scenario.link.rtt_s if scenario.link and not scenario.link.packet_loss else 0.0
 
 
 def watch_card(row: RowSampler) -> None:

@@ -244,6 +244,8 @@ class TakeTurn(ToWorker[records.Turn]):
     is_check: bool = False
     # In place of the scenario's own.
     link: Link | None = None
+    # The link adds no delay, so the times mean nothing.
+    undelayed: bool = False
 
 
 class RunLoadGen(TakeTurn):

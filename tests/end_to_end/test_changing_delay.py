@@ -1,8 +1,14 @@
-"""A link's delay changes under a running worker: between a sweep's points, and while a model loads again."""
+"""A link's delay changes under a running worker: between a sweep's points, and while a model loads or settles."""
 
 import pytest
 
+from harness.hosts.capabilities import AgentCapabilities
+from harness.hosts.local import local_agent
+from harness.plan.options import Options
+from harness.results.records import WorkerId
 from harness.results.store import load_run
+from harness.rpc import requests as rpc
+from tests.support.agents import plan_from
 from tests.support.cli import ONE_ROUND, causes
 
 
@@ -33,3 +39,18 @@ def test_only_the_first_load_waits_for_the_link(harness):
     assert len(later) >= 4
     assert min(sample.loaded.first_step_s for sample in later) < 0.03
     assert min(step_ns for sample in later for step_ns in sample.step_ns) > 30e6
+
+
+def test_a_turn_can_go_without_the_delay_and_the_next_has_it_again():
+    worker, options = WorkerId("rtt-100ms"), Options(rtt="0,100ms", models="probe-sync", device="cpu")
+    with local_agent() as agent:
+        for request in (
+            rpc.Prepare(plan_from(options, AgentCapabilities(agent)), None, ""),
+            rpc.OpenLink(worker.scenario),
+            rpc.StartServer(worker.scenario),
+            rpc.StartWorker(worker, "harness.worker", ("probe-sync",)),
+            rpc.Load(worker, "probe-sync", undelayed=True),
+        ):
+            rpc.require(agent, request)
+        undelayed, delayed = (rpc.require(agent, rpc.TakeTurn(worker, 3, undelayed=each)) for each in (True, False))
+    assert min(undelayed.step_ns) < 100e6 < min(delayed.step_ns)

@@ -93,6 +93,31 @@ def test_every_scenario_runs_the_same_steps_from_a_start_that_moves(cost):
     assert len({steps.index(True) for steps in native}) > 2
 
 
+@pytest.mark.parametrize("first_s", [1e-4, 4e-4])
+def test_a_quick_model_that_settles_late_does_not_take_all_those_steps_across_the_link(first_s):
+    """With its 20 round trips on every step, each round would take five minutes or more."""
+
+    def changes(has_layer, age_s):
+        for number in itertools.count():
+            yield (first_s if number < 3 / first_s else 2e-4) + (has_layer and not agent.is_undelayed) * 20 * 0.002
+
+    agent = StepwiseAgent(changes)
+    native, product = complete(users_run(has_link=True), agent).cells
+    assert (native.times.time_ms, product.times.time_ms) == pytest.approx((0.2, 40.2), rel=0.01)
+    native_steps, product_steps = ([(len(steps), steps[-20:]) for steps in agent.ran[name][-4:]] for name in agent.ran)
+    assert native_steps == product_steps
+    assert agent.now < 250
+
+
+def test_a_cost_that_starts_by_the_clock_is_waited_for_across_a_link():
+    def late(has_layer, age_s):
+        while True:
+            yield 2e-4 + has_layer * ((age_s() > 8) * 0.002 + (not agent.is_undelayed) * 0.002)
+
+    agent = StepwiseAgent(late)
+    assert complete(users_run(has_link=True), agent).cells[1].times.time_ms == pytest.approx(4.2, rel=0.01)
+
+
 @pytest.mark.parametrize("growth_s", [2e-6, 2e-7])
 def test_a_product_that_never_settles_has_no_figure(growth_s):
     def leaks(has_layer, age_s):

@@ -16,7 +16,7 @@ class StepwiseAgent(SimulatedAgent):
     """`cost(has_layer, age_s)` gives one process's step times."""
 
     def __init__(self, cost, seed=0, process_spread=0.002, step_spread=0.01):
-        self.now, self.requests, self.round = 0.0, [], 0
+        self.now, self.requests, self.round, self.is_undelayed = 0.0, [], 0, False
         # By scenario. Of each process: the numbers of the steps that it ran, and of those that were timed.
         self.ran = {}
         self._cost, self._spreads, self._random = cost, (process_spread, step_spread), random.Random(seed)
@@ -39,11 +39,13 @@ class StepwiseAgent(SimulatedAgent):
             case rpc.Stop():
                 self._up.discard(name)
             case rpc.Load():
+                self.is_undelayed = False
                 luck, born = self._random.lognormvariate(0, self._spreads[0]), self._born[name]
                 self._steps[name] = (luck * each for each in self._cost(name != "native", lambda: self.now - born))
                 self.ran.setdefault(name, []).append([])
                 return Loaded(0.1, 0.1, min(self._run(name, 4, 0)) / 1e9, [[]] * 3, "cpu", ["cpu"], [])
             case rpc.TakeTurn():
+                self.is_undelayed = request.undelayed
                 untimed = self._run(name, request.warm_up_steps, request.warm_up_s)
                 return Turn([Figure(self._run(name, request.steps, request.seconds, is_timed=True))], len(untimed))
             case rpc.GiveEvidence():

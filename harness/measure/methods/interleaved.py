@@ -5,7 +5,7 @@ import random
 from collections.abc import Collection
 from statistics import fmean
 
-from harness.measure.method import StepMethod, balanced_order
+from harness.measure.method import StepMethod, balanced_order, turns_up_to_start
 from harness.measure.sampler import RowSampler
 from harness.rpc.requests import TakeTurn
 
@@ -49,7 +49,8 @@ class Interleaved(StepMethod):
             row.ask_all((TakeTurn(worker, warm_up_s=own) for worker, own in seconds.items() if own), in_order=True)
         elif workers:
             start = task.settling_steps() + int(task.phase * max(_START_RANGE_S / max(map(row.step_s, workers)), 2))
-            row.ask_all((TakeTurn(worker, warm_up_steps=start) for worker in workers if start), in_order=True)
+            turns = (turn for worker in workers if start for turn in turns_up_to_start(row, worker, start))
+            row.ask_all(turns, in_order=True)
 
 
 def short_turn(step_s: Collection[float], generator: random.Random) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import math
 
-from harness.measure.method import StepMethod, balanced_order
+from harness.measure.method import StepMethod, balanced_order, turns_up_to_start
 from harness.measure.sampler import RowSampler, StepCounts
 from harness.rpc.requests import TakeTurn
 
@@ -30,7 +30,7 @@ class Sustained(StepMethod):
             # Where all steps are the same work, settling goes by the clock.
             settling_s = max(task.settling_s(row.scenarios[worker]), shared_s) * task.workload.repeats_one_step
             if not row.samples[worker].turns and (counts.start or settling_s):
-                row.ask(TakeTurn(worker, warm_up_steps=counts.start, warm_up_s=settling_s))
+                row.ask_all(turns_up_to_start(row, worker, counts.start, settling_s), in_order=True)
             # Over all the settling too, another program's short burst would go unseen.
             with row.noting_host_load():
                 row.take([TakeTurn(worker, counts.timed, warm_up_steps=counts.warm_up)])

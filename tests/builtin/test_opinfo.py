@@ -34,7 +34,10 @@ def run(function, sample, device, native):
         return device if is_device else value
 
     first, args, kwargs = tree_map(move, (sample.input, sample.args, sample.kwargs))
-    torch.manual_seed(0)
+    # torch.manual_seed takes longer than all the rest, as it saves a traceback for each unused backend.
+    torch.default_generator.manual_seed(0)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed_all(0)
     result = function(first, *args, **kwargs)
     return [
         (leaf.stride() if leaf.layout == torch.strided else None, leaf.cpu())

@@ -45,7 +45,7 @@ def test_a_turn_can_go_without_the_delay_and_the_next_has_it_again():
     worker, options = WorkerId("rtt-100ms"), Options(rtt="0,100ms", models="probe-sync", device="cpu")
     with local_agent() as agent:
         for request in (
-            rpc.Prepare(plan_from(options, AgentCapabilities(agent)), None, ""),
+            rpc.Prepare(plan_from(options, AgentCapabilities(agent)), None, "a-token-for-the-tests"),
             rpc.OpenLink(worker.scenario),
             rpc.StartServer(worker.scenario),
             rpc.StartWorker(worker, "harness.worker", ("probe-sync",)),

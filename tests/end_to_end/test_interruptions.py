@@ -21,8 +21,11 @@ def test_sigkill_loses_no_cell_and_leaves_nothing(harness, victim):
 def test_ctrl_c_keeps_what_was_measured_and_resumes_only_with_the_same_settings(harness):
     controller = harness.start("compare", *FLAGS)
     wait_until((harness.folder / "run/rounds/001.json").exists)
+    # Or the run could end first.
+    controller.send_signal(signal.SIGSTOP)
     assert "another harness is writing" in harness("compare", "--resume", "--run-dir", "run").stderr
     os.killpg(controller.pid, signal.SIGINT)
+    controller.send_signal(signal.SIGCONT)
     stdout, stderr = controller.communicate()
     assert controller.returncode == 130
     assert harness.leftovers() == []

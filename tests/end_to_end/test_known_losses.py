@@ -14,7 +14,7 @@ import pytest
 
 from harness.results.store import load_run
 from tests.support.cli import ONE_ROUND, causes, wait_until, workload
-from tests.support.known_losses import cost, measure
+from tests.support.known_losses import FORKED, cost, measure
 from tests.support.products import product
 
 STEADY = ("--models", workload("steady"), "--device", "cpu")
@@ -22,6 +22,7 @@ POLLER = """
 [local]
 server = ["{python}", "-c", "import os\\nos.fork(); os.fork()\\nwhile True: pass"]
 env = { LD_PRELOAD = "libanl.so.1" }
+survives_fork = true
 """
 
 
@@ -30,7 +31,7 @@ env = { LD_PRELOAD = "libanl.so.1" }
 def test_a_known_cost_is_within_five_percent_and_its_interval_holds_the_truth(harness, name):
     # One run cannot show 9 in 10, so a miss gets a second. tests/measure counts them on a simulated machine.
     for _ in range(2):
-        ratio, (low, high), truth = measure(harness, name)
+        ratio, (low, high), truth = measure(harness, name, FORKED)
         assert ratio == pytest.approx(truth, rel=0.05)
         if low <= truth <= high:
             break
@@ -88,7 +89,9 @@ def test_a_round_that_is_paused_or_crowded_out_is_measured_again(harness, distur
 def test_a_sweep_counts_the_round_trips(harness):
     # Beside delays this long, a step that loses its core for a few milliseconds moves no count.
     counts = (1, 3, 8)
-    files = [product(harness, "trips", "remote", f"trips{count}", {"TEST_TRIPS": str(count)}) for count in counts]
+    files = [
+        product(harness, "trips", "remote", f"trips{count}", {"HARNESS_TEST_TRIPS": str(count)}) for count in counts
+    ]
     flags = ("--vgpu", ",".join(files), "--rtt", "0,10ms,30ms", "--max-loss", "2000%", *STEADY, *ONE_ROUND)
     summary = harness.summary("sweep", *flags)
     assert causes(summary) == {}

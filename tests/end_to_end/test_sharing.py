@@ -15,8 +15,10 @@ def tenants(*names):
     return ",".join(f"{SUPPORT / 'tenants.py'}:{name}" for name in names)
 
 
-def card(harness, kind, keys=""):
-    variables = f'CARD = "{kind}", FOLDER = "{harness.folder}", TENANT = "{{tenant}}", SHARE = "{{share}}"'
+def card(harness, kind, keys="survives_fork = true"):
+    """With only HARNESS_ variables, it shares native's import of torch."""
+    values = {"CARD": kind, "FOLDER": harness.folder, "TENANT": "{tenant}", "SHARE": "{share}"}
+    variables = ", ".join(f'HARNESS_TEST_{name} = "{value}"' for name, value in values.items())
     text = f"""
         vars.share = 100
         [ngpu]
@@ -63,7 +65,7 @@ def test_an_unfair_split_is_set_against_the_shares(harness):
 
 
 def test_a_tenant_that_ends_early_leaves_no_total_and_no_figure_for_its_neighbour(harness):
-    rows = share(harness, "--tenants", tenants("quick", "dying"), "--scenarios", card(harness, "lock"))
+    rows = share(harness, "--tenants", tenants("quick", "dying"), "--scenarios", card(harness, "lock", keys=""))
     assert [rows["lock", tenant]["status"] for tenant in (1, 2)] == ["failed", "failed"]
     assert "tenant 2" in rows["lock", 1]["cause"] and "SIGKILL" in rows["lock", 2]["cause"]
     assert {rows["lock", 1][name] for name in ("loss_pct", "total_throughput", "fairness")} == {""}
@@ -110,7 +112,7 @@ def test_with_no_flags_it_runs_two_models_natively_and_under_the_built_in_produc
 @pytest.mark.parametrize(("keys", "servers"), [({}, 1), ({"server_for_each_tenant": True}, 3)])
 def test_tenants_share_a_server_unless_its_file_says_otherwise(harness, keys, servers):
     server = ["sh", "-c", f'echo {{tenant}} >> {harness.folder}/servers; exec "$@"', "-", *ECHO_SERVER]
-    file = product(harness, "trips", "remote", env={"TEST_TRIPS": "1"}, server=server, survives_fork=True, **keys)
+    file = product(harness, "trips", "remote", env={"HARNESS_TEST_TRIPS": "1"}, server=server, **keys)
     model = f"{SUPPORT / 'workloads.py'}:steady"
     rows = share(harness, "--tenants", ",".join([model] * 3), "--vgpu", file, "--scenarios", "cross-az")
     assert {row["cause"] for row in rows.values()} == {""}

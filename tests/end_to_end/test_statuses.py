@@ -31,7 +31,7 @@ def test_a_fault_costs_only_its_own_cell(harness):
         "refuse": ("unsupported", "no kernel for relu"),
     }
     scenarios = [f"{product(harness, behaviour)}:ngpu" for behaviour in expected]
-    summary = compare(harness, scenarios, ["steady", "fragile", "second"], "--timeout", "25s")
+    summary = compare(harness, scenarios, ["steady", "fragile", "second"], "--timeout", "12s")
     assert summary["exit_code"] == 1
     assert causes(summary).keys() == {("fragile", f"{behaviour}:ngpu") for behaviour in expected}
     for behaviour, (status, cause) in expected.items():
@@ -67,18 +67,16 @@ def test_a_server_that_dies_or_never_starts(harness):
     assert statuses(summary)["steady", "sleeps:local"] == "timeout"
 
 
-@pytest.mark.parametrize(
-    ("behaviour", "cause"),
-    [
-        ("nan", "step 1: the output holds 64 NaN"),
-        ("second-step", "step 2: output 0 differs"),
-        ("late", "after the timed"),
-    ],
-)
-def test_wrong_outputs(harness, behaviour, cause):
-    cell = compare(harness, [f"{product(harness, behaviour)}:ngpu"], ["steady"])["cells"][1]
-    assert (cell["status"], cell["loss"]) == ("wrong-output", None)
-    assert cause in cell["cause"]
+def test_wrong_outputs(harness):
+    expected = {
+        "nan": "step 1: the output holds 64 NaN",
+        "second-step": "step 2: output 0 differs",
+        "late": "after the timed",
+    }
+    cells = compare(harness, [f"{product(harness, behaviour)}:ngpu" for behaviour in expected], ["steady"])["cells"]
+    for cell, cause in zip(cells[1:], expected.values(), strict=True):
+        assert (cell["status"], cell["loss"]) == ("wrong-output", None)
+        assert cause in cell["cause"]
 
 
 def test_natively_unsteady_and_stateful_steps_pass_and_broken_ones_fail_alone(harness):

@@ -31,6 +31,8 @@ def run_in_guest(command, scratch):
     )
     init.chmod(0o755)
     kernel = ["linux.uml", "mem=2G", "rootfstype=hostfs", "rw", f"init={init}", f"uml_dir={scratch}", "con=null"]
+    # It wakes a process of its own at every system call, which takes three times as long across two cores.
+    kernel = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), *kernel]
     # Its own session, since it signals its whole process group as it halts.
     boot = subprocess.run(kernel, stdin=subprocess.DEVNULL, capture_output=True, timeout=500, start_new_session=True)
     assert code.exists(), boot.stdout + boot.stderr

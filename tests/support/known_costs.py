@@ -1,4 +1,4 @@
-"""Steps whose true loss is known, since they run by the clock. LAYER in the environment stands for a product's cost.
+"""Steps whose true loss is known, since they run by the clock. HARNESS_TEST_LAYER stands for a product's cost.
 
 Each cost is a generator of step times, so that a simulated machine can run it too.
 """
@@ -7,7 +7,7 @@ import itertools
 import os
 import time
 
-HAS_LAYER = "LAYER" in os.environ
+HAS_LAYER = "HARNESS_TEST_LAYER" in os.environ
 IMPORTED = time.monotonic()
 
 

@@ -1,4 +1,4 @@
-"""A test product's client. Importing it wraps torch.relu in the behaviour that TEST_LAYER names."""
+"""A test product's client. Importing it wraps torch.relu in the behaviour that HARNESS_TEST_LAYER names."""
 
 import itertools
 import os
@@ -65,7 +65,7 @@ def fail(error):
 
 BEFORE = {
     "announces": announce,
-    "trips": lambda call: [round_trip() for _ in range(int(os.environ["TEST_TRIPS"]))],
+    "trips": lambda call: [round_trip() for _ in range(int(os.environ["HARNESS_TEST_TRIPS"]))],
 }
 BREAKAGE = {
     "crash": lambda: os.kill(os.getpid(), signal.SIGSEGV),
@@ -94,7 +94,7 @@ def wrapped(tensor):
     return SPOILAGE.get(behaviour, lambda result, call: result)(relu(tensor), call)
 
 
-behaviour = os.environ["TEST_LAYER"]
+behaviour = os.environ["HARNESS_TEST_LAYER"]
 server = connect() if "TEST_PORT" in os.environ else None
 if behaviour == "heartbeat":
     threading.Thread(target=heartbeat, daemon=True).start()

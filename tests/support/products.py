@@ -15,9 +15,10 @@ ECHO_SERVER = ["{python}", str(SUPPORT / "echo_server.py"), "{bind_host}", "{bin
 
 
 def product(harness, behaviour, mode="ngpu", name=None, env=None, proof="", **keys):
-    """Writes the file, and gives its name."""
-    variables = {"TEST_LAYER": behaviour, "PYTHONPATH": str(REPOSITORY)} | (env or {})
-    keys = {"imports": ["tests.support.layer"]} | keys
+    """Writes the file, and gives its name. With only HARNESS_ variables, it shares native's import of torch."""
+    harness.env["PYTHONPATH"] = str(REPOSITORY)
+    variables = {"HARNESS_TEST_LAYER": behaviour} | (env or {})
+    keys = {"imports": ["tests.support.layer"], "survives_fork": True} | keys
     if mode == "remote":
         keys = {"server": ECHO_SERVER} | keys
         variables |= {"TEST_HOST": "{connect_host}", "TEST_PORT": "{connect_port}"}

@@ -1,6 +1,6 @@
 """Tenants and products with a known answer. A step sleeps for its time on a make-believe card, and so needs no core.
 
-CARD in the environment says what the product does with that card. Natively, any number of steps fit on it at once.
+HARNESS_TEST_CARD says what the product does with that card. Natively, any number of steps fit on it at once.
 """
 
 import fcntl
@@ -15,13 +15,13 @@ from pathlib import Path
 import psutil
 import torch
 
-CARD = os.environ.get("CARD")
+CARD = os.environ.get("HARNESS_TEST_CARD")
 overrun_s = [0.0]
 
 
 @contextmanager
 def _locked(name):
-    with open(Path(os.environ["FOLDER"], name), "w") as file:  # noqa: PTH123
+    with open(Path(os.environ["HARNESS_TEST_FOLDER"], name), "w") as file:  # noqa: PTH123
         fcntl.flock(file, fcntl.LOCK_EX)
         yield file
 
@@ -40,7 +40,7 @@ def _run_on_card(seconds):
             fcntl.flock(queue, fcntl.LOCK_UN)
             _sleep(seconds)
     elif CARD == "split":
-        _sleep(seconds / (0.8 if int(os.environ["SHARE"]) > 50 else 0.2))
+        _sleep(seconds / (0.8 if int(os.environ["HARNESS_TEST_SHARE"]) > 50 else 0.2))
     else:
         _sleep(seconds)
 
@@ -83,7 +83,7 @@ def limit_memory(limit_bytes):
 def _allocate_badly(size, **options):
     allocated.append(size if isinstance(size, int) else 0)
     if sum(allocated) > 64 << 20:
-        os.kill(int(Path(os.environ["FOLDER"], "1").read_text()), signal.SIGKILL)
+        os.kill(int(Path(os.environ["HARNESS_TEST_FOLDER"], "1").read_text()), signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
     return ones(size, **options)
 
@@ -91,6 +91,6 @@ def _allocate_badly(size, **options):
 if CARD == "limit":
     limit_memory(256 << 20)
 elif CARD == "kills-neighbour":
-    Path(os.environ["FOLDER"], os.environ["TENANT"]).write_text(str(os.getpid()))
+    Path(os.environ["HARNESS_TEST_FOLDER"], os.environ["HARNESS_TEST_TENANT"]).write_text(str(os.getpid()))
     allocated, ones = [], torch.ones
     torch.ones = lambda size, *more, **options: ones(size, *more) if more else _allocate_badly(size, **options)

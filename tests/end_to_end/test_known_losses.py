@@ -20,7 +20,7 @@ from tests.support.products import product
 STEADY = ("--models", workload("steady"), "--device", "cpu")
 POLLER = """
 [local]
-server = ["{python}", "-c", "import os\\nos.fork(); os.fork()\\nwhile True: pass"]
+server = ["sh", "-c", "while :; do :; done"]
 env = { LD_PRELOAD = "libanl.so.1" }
 survives_fork = true
 """
@@ -50,7 +50,8 @@ def test_shapes_that_are_seen_for_the_first_time_do_not_count(harness):
 
 
 def test_a_server_that_polls_does_not_slow_native(harness):
-    flags = ("--vgpu", harness.write("poller.toml", POLLER), "--scenarios", "local", "--models", cost("compute"))
+    harness.prefix = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    flags = ("--vgpu", harness.write("poller.toml", POLLER), "--scenarios", "local", "--models", "probe-launch")
     summary = harness.summary("compare", *flags, "--device", "cpu", "--ci-width", "1000%")
     assert "cores busy while it is idle" in summary["cautions"][0]["text"]
     # With the server up beside it, native would be as slow, and the loss zero.

@@ -77,18 +77,3 @@ def lengths_warm(device):
         for _ in range(64):
             step()
     return step
-
-
-def compute(device):
-    """Fixed work for the CPU, which a polling server competes for."""
-    import torch
-
-    matrix = torch.randn(256, 256).to(device)
-
-    def step():
-        result = matrix
-        for _ in range(12):
-            result = (result @ matrix).tanh()
-        return result
-
-    return step

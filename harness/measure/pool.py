@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from harness.analysis.spoiling import link_problem
 from harness.measure.shared_workers import SharedWorkers
 from harness.plan.model import Link, Scenario
-from harness.results.records import Fault, LinkFacts, Round, Startup, WorkerId
+from harness.results.records import Fault, LinkFacts, Round, RttProbe, Startup, WorkerId
 from harness.rpc import requests as rpc
 from harness.rpc.requests import Request
 
-_CALIBRATIONS = 3
+_PROBES = 3
 
 
 class Stopwatch:
@@ -74,22 +74,21 @@ class WorkerPool:
                 self._open_links.add(owner)
                 if facts := self._round.links.get(owner):
                     self._round.links.setdefault(name, LinkFacts(facts.shaper, None))
-                with self.stopwatch.adding_to(self.startups_s):
-                    self._calibrate(name, link)
-
-    def _calibrate(self, name: str, link: Link | None) -> None:
-        """A moment's noise can set a link wrongly, and another try is cheaper than a spoiled round."""
-        for _ in range(_CALIBRATIONS):
-            self._round.probes |= (probes := self._needed([rpc.ProbeLink(name)]))
-            if not (probes and link_problem(link, self._round, name)):
-                return
+                self._probe(rpc.ProbeLink(name), link, self._round.probes)
 
     def probe_links_again(self, scenarios: list[Scenario]) -> None:
         """A link that has gone wrong since its first probe shows in a second one."""
-        for name in (each.name for each in scenarios if each.link):
+        for name, link in ((each.name, each.link) for each in scenarios if each.link):
             if self._owners[name] not in self._cannot_start:
-                with self.stopwatch.adding_to(self.startups_s):
-                    self._round.closing_probes |= self._needed([rpc.ProbeLink(name, calibrates=False)])
+                self._probe(rpc.ProbeLink(name, calibrates=False), link, self._round.closing_probes)
+
+    def _probe(self, request: rpc.ProbeLink, link: Link | None, kept: dict[str, RttProbe]) -> None:
+        """A moment's noise can upset a probe, and another try is cheaper than a spoiled round."""
+        with self.stopwatch.adding_to(self.startups_s):
+            for _ in range(_PROBES):
+                kept |= (probes := self._needed([request]))
+                if not (probes and link_problem(link, self._round, request.scenario)):
+                    return
 
     def start(self, workers: Mapping[WorkerId, tuple[str, ...]], module: str) -> dict[WorkerId, Fault]:
         """Leaves just these up, each after its server and able to load its workloads. Gives the faults of the rest."""

@@ -30,10 +30,12 @@ class LinkThatGoesWrong(WrongLink):
     from_the_start = False
 
 
-def test_a_link_that_was_set_wrongly_is_set_again_and_costs_no_round():
+@pytest.mark.parametrize("is_opening", [True, False])
+def test_a_probe_that_noise_has_upset_is_made_again_and_costs_no_round(is_opening):
     class WrongAtFirst(StepwiseAgent):
         def added_rtt_s(self, request):
-            return 0.002 if isinstance(self.requests[-2], rpc.ProbeLink) or not request.calibrates else 0.003
+            is_first = not isinstance(self.requests[-2], rpc.ProbeLink)
+            return 0.003 if is_first and request.calibrates == is_opening else 0.002
 
     summary = complete(users_run(has_link=True), WrongAtFirst(steady))
     assert (summary.rounds, summary.cells[1].status, summary.cautions) == (5, "ok", [])

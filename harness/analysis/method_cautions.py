@@ -29,6 +29,13 @@ def method_cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
         yield _inconclusive(
             history, "burst", early, "Rounds were far quicker than the settled steps of the check for {}"
         )
+    if hurried := [cell for cell in cells if _had_no_room_to_settle(history, cell.workload)]:
+        yield _inconclusive(
+            history,
+            "early",
+            hurried,
+            "Timed before its steps had settled: {}, as --time-budget has no room for them all. Leave it out",
+        )
     yield from _about_drift(history, cells)
     yield from _about_spoiled_rounds(history, cells)
 
@@ -56,6 +63,11 @@ def _was_timed_too_soon(history: History, cell: Cell) -> bool:
         and not _drifts(history, cell.workload)
         and _STILL_IN_ITS_BURST * fmean(fmean(sample.step_ns) for sample in samples) / 1e9 < check.settling.step_s
     )
+
+
+def _had_no_room_to_settle(history: History, workload: str) -> bool:
+    choice = history.choices[workload]
+    return any(each.steps > choice.most_steps for own in choice.settlings.values() for each in own)
 
 
 def _drifts(history: History, workload: str) -> bool:

@@ -40,6 +40,8 @@ class RowChoice:
     settlings: dict[str, list[Settling]] = field(default_factory=dict)
     unsettled: set[str] = field(default_factory=set)
     is_crowded: bool = False
+    # The most steps that --time-budget has room for before a round's first turn.
+    most_steps: float = math.inf
 
     def is_alone(self, scenario: Scenario) -> bool:
         return scenario.runs_alone or self.is_crowded or self._found_to_need_the_machine(scenario.name)
@@ -81,7 +83,19 @@ def choose(index: RunIndex, checks: Checks) -> dict[str, RowChoice]:
                 choice.unsettled.add(scenario.name)
             elif found:
                 choice.reasons[scenario.name] = max(found, key=lambda reason: reason.needs_the_machine)
+        choice.most_steps = _most_steps(index, checks, choice.workload)
     return choices
+
+
+def _most_steps(index: RunIndex, checks: Checks, workload: Workload) -> float:
+    """Every scenario runs the steps that the quickest settles in, however slow it is itself."""
+    if index.run.header.options.time_budget is None or workload.repeats_one_step:
+        return math.inf
+    made = filter(None, (checks.own(workload.name, scenario) for scenario in index.plan.scenarios))
+    step_s = sum(
+        max(each.settling.step_s - index.scenarios[each.scenario].removable_rtt_s, 0) for each in made if each.settling
+    )
+    return index.plan.time_budget_s / len(index.workloads) / step_s if step_s else math.inf
 
 
 def _reasons(index: RunIndex, checks: Checks, check: CellSample) -> Iterator[Reason]:

@@ -18,7 +18,7 @@ from harness.results.records import Run
 from harness.results.store import log_name
 
 # Checks are made in another way here, a smaller card is what a share is, and native beside others is no control.
-_NOT_FOR_TENANTS = ("unchecked", "quota", "noise")
+_NOT_FOR_TENANTS = ("unchecked", "early", "quota", "noise")
 
 
 def summarise_tenants(run: Run, source: Source) -> Summary:

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.measure.budget import WATCH_S
 from harness.measure.sampler import RowSampler
-from harness.plan.model import NATIVE, Scenario
+from harness.plan.model import NATIVE
 from harness.results.records import CausalTest, Fault, WorkerId
 from harness.rpc import requests as rpc
 
@@ -62,7 +62,7 @@ def balanced_order(workers: list[WorkerId], generator: random.Random) -> list[Wo
 def turns_up_to_start(row: RowSampler, worker: WorkerId, steps: int, seconds: float = 0.0) -> list[rpc.TakeTurn]:
     """Untimed. What native runs in seconds could take hours across a link, so only the last steps have its delay."""
     scenario, undelayed = row.scenarios[worker], 0
-    if rtt_s := _removable_rtt_s(scenario):
+    if rtt_s := scenario.removable_rtt_s:
         # A step takes at least one RTT, so these outlast whatever the product does only at first.
         delayed = max(row.task.settling_s(scenario) / rtt_s, _LEAST_DELAYED_S / row.step_s(worker))
         undelayed = max(steps - math.ceil(delayed), 0)
@@ -98,12 +98,7 @@ def load(row: RowSampler) -> None:
 
 def _may_load_undelayed(row: RowSampler, worker: WorkerId) -> bool:
     """A load is hundreds of round trips, and one measurement of its time is enough."""
-    return bool(_removable_rtt_s(row.scenarios[worker]) and row.timed_earlier(worker))
-
-
-def _removable_rtt_s(scenario: Scenario) -> float:
-    """TCP's window after losses depends on the delay that it has met, so a link that loses packets keeps its delay."""
-    return scenario.link.rtt_s if scenario.link and not scenario.link.packet_loss else 0.0
+    return bool(row.scenarios[worker].removable_rtt_s and row.timed_earlier(worker))
 
 
 def watch_card(row: RowSampler) -> None:

@@ -62,8 +62,9 @@ class RowTask:
         return max([scenario.warm_up_s, *(each.seconds * self.margin(each) for each in found)])
 
     def settling_steps(self) -> int:
-        """Enough for every scenario of the row."""
-        found = [each for own in self.settlings.values() for each in own]
+        """Enough for every scenario of the row, except where the budget has no room for them."""
+        most = self.history.choices[self.workload.name].most_steps
+        found = [each for own in self.settlings.values() for each in own if each.steps <= most]
         return math.ceil(max((each.steps * self.margin(each) for each in found), default=0))
 
     def margin(self, found: Settling) -> float:

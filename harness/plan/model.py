@@ -154,6 +154,11 @@ class Scenario(Frozen, frozen=True):
         return self.layer.proof if self.layer else Proof()
 
     @property
+    def removable_rtt_s(self) -> float:
+        """What untimed work can go without. TCP's window after losses depends on the delay that it has met."""
+        return self.link.rtt_s if self.link and not self.link.packet_loss else 0.0
+
+    @property
     def uses_network(self) -> bool:
         return self.layer is not None and (self.layer.has_port or self.mode.binds_all)
 

@@ -109,6 +109,21 @@ def test_a_quick_model_that_settles_late_does_not_take_all_those_steps_across_th
     assert agent.now < 250
 
 
+@pytest.mark.parametrize("time_budget_s", [120, 1200])
+def test_a_budget_with_no_room_for_natives_settling_is_kept_and_cannot_pass(time_budget_s):
+    def changes(has_layer, age_s):
+        return ((4e-4 if number < 10_000 else 2e-4) + has_layer * 0.02 for number in itertools.count())
+
+    agent = StepwiseAgent(changes)
+    summary = complete(users_run(time_budget_s=time_budget_s), agent)
+    assert agent.now < time_budget_s
+    # The product needs 200 s for the steps that native settles in.
+    has_room = time_budget_s > 200
+    assert summary.cells[0].times.time_ms == pytest.approx(0.2 if has_room else 0.4, rel=0.01)
+    assert ("early" in [caution.kind for caution in summary.cautions]) == (not has_room)
+    assert has_room or judge(summary, {"product": 1e6}).outcome == "inconclusive"
+
+
 def test_a_cost_that_starts_by_the_clock_is_waited_for_across_a_link():
     def late(has_layer, age_s):
         while True:

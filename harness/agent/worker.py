@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from statistics import median_low
 from typing import cast
@@ -56,11 +57,18 @@ class Worker:
         if isinstance(request, rpc.KeepBusy):
             self._patience_s = request.patience_s
         left_s = min(timeout_s - (0 if is_free else self._spent_s[link]), self._patience_s)
-        answer = self._handle(request, began + left_s)
+        with self._delay_for(request):
+            answer = self._handle(request, began + left_s)
         if isinstance(request, rpc.Rest):
             self._patience_s = math.inf
         self._spent_s[link] += 0 if is_free else time.monotonic() - began
         return answer
+
+    def _delay_for(self, request: rpc.WorkerRequest) -> AbstractContextManager[None]:
+        if not (isinstance(request, rpc.Load | rpc.TakeTurn) and request.undelayed):
+            return nullcontext()
+        assert self._shared.link
+        return self._shared.link.changed(messages.Undelay())
 
     def _handle(self, request: rpc.WorkerRequest, deadline: float) -> object:
         server = self._shared.server
@@ -73,13 +81,7 @@ class Worker:
             case rpc.Load(_, name) if self._workloads[name].trains and not self._scenario.mode.trains:
                 raise FaultError(fault_with("its product file says that it cannot train", "unsupported"))
             case rpc.Load(undelayed=True):
-                assert self._shared.link
-                with self._shared.link.changed(messages.Undelay()):
-                    return replace(self._child.ask(request, deadline, server), undelayed=True)
-            case rpc.TakeTurn(undelayed=True):
-                assert self._shared.link
-                with self._shared.link.changed(messages.Undelay()):
-                    return self._take_turn(request, deadline)
+                return replace(self._child.ask(request, deadline, server), undelayed=True)
             case rpc.TakeTurn():
                 # A queue of requests may take as long again to empty.
                 return self._take_turn(request, deadline + 2 * (request.seconds + request.warm_up_s))

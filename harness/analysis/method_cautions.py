@@ -67,7 +67,7 @@ def _was_timed_too_soon(history: History, cell: Cell) -> bool:
 
 def _had_no_room_to_settle(history: History, workload: str) -> bool:
     choice = history.choices[workload]
-    return any(each.steps > choice.most_steps for own in choice.settlings.values() for each in own)
+    return not all(map(choice.has_room_for, choice.all_settlings))
 
 
 def _drifts(history: History, workload: str) -> bool:

@@ -43,6 +43,13 @@ class RowChoice:
     # The most steps that --time-budget has room for before a round's first turn.
     most_steps: float = math.inf
 
+    @property
+    def all_settlings(self) -> list[Settling]:
+        return [each for own in self.settlings.values() for each in own]
+
+    def has_room_for(self, found: Settling) -> bool:
+        return found.steps <= self.most_steps
+
     def is_alone(self, scenario: Scenario) -> bool:
         return scenario.runs_alone or self.is_crowded or self._found_to_need_the_machine(scenario.name)
 

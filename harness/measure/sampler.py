@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from harness.analysis.history import History
+from harness.analysis.steadiness import RowChoice
 from harness.measure.budget import RowCost
 from harness.measure.pool import WorkerPool
 from harness.plan.model import Scenario, Workload
@@ -54,17 +55,16 @@ class RowTask:
     may_check: bool = False
 
     @property
-    def settlings(self) -> dict[str, list[Settling]]:
-        return self.history.choices[self.workload.name].settlings
+    def choice(self) -> RowChoice:
+        return self.history.choices[self.workload.name]
 
     def settling_s(self, scenario: Scenario) -> float:
-        found = self.settlings.get(scenario.name, ())
+        found = self.choice.settlings.get(scenario.name, ())
         return max([scenario.warm_up_s, *(each.seconds * self.margin(each) for each in found)])
 
     def settling_steps(self) -> int:
         """Enough for every scenario of the row, except where the budget has no room for them."""
-        most = self.history.choices[self.workload.name].most_steps
-        found = [each for own in self.settlings.values() for each in own if each.steps <= most]
+        found = filter(self.choice.has_room_for, self.choice.all_settlings)
         return math.ceil(max((each.steps * self.margin(each) for each in found), default=0))
 
     def margin(self, found: Settling) -> float:

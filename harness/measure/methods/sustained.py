@@ -46,7 +46,7 @@ def _counts(row: RowSampler) -> StepCounts:
             step_s[scenario] = earlier[0].settling.step_s if earlier[0].settling else earlier[0].turns[-1].mean_step_s
     quickest, slowest = min(step_s.values()), max(step_s.values())
 
-    found = [each for own in task.settlings.values() for each in own]
+    found = task.choice.all_settlings
     uneven = [each for each in found if each.is_uneven]
     if task.workload.repeats_one_step:
         # The check may be another model's, so its block counts as a time.

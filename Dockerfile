@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends g++
 # torch's wheel brings CUDA with it. Pin a release that the nodes' driver supports.
 ARG TORCH="torch>=2.11"
-ARG EXTRAS=diffusion,kubernetes,loadgen
+ARG EXTRAS=diffusion,kubernetes,loadgen,serving
 ENV PATH=/opt/harness/bin:$PATH PIP_NO_CACHE_DIR=1
 RUN python -m venv /opt/harness && pip install "$TORCH"
 WORKDIR /source

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict
 
 from harness.analysis.model import Summary
+from harness.errors import UsageError
 from harness.jobs.inputs import Given, load_summary
 from harness.plan.files import unknown, user_path
-from harness.plan.options import DEFAULT_TENANTS, Options
+from harness.plan.options import REPEATED, Options, default_tenants
 from harness.report.formats import renderer, unshown_warnings
 from harness.report.spreadsheet import build_frame
 
@@ -45,7 +47,7 @@ def compare(*, run_dir: Given | None = None, resume: bool = False, **options: An
 def share(*, run_dir: Given | None = None, resume: bool = False, **options: Any) -> Path:
     """Runs tenants on one card and returns the run folder. The options are the flags of `harness share`."""
     if options.get("tenants") is None and not resume:
-        options["tenants"] = DEFAULT_TENANTS
+        options["tenants"] = default_tenants(options.get("llm_server") is not None)
     return compare(run_dir=run_dir, resume=resume, **options)
 
 
@@ -87,10 +89,20 @@ def _option(name: str, value: Any) -> Any:
     if isinstance(value, Mapping):
         value = [f"{key}={each}" for key, each in value.items()]
     is_list = isinstance(value, Iterable) and not isinstance(value, str)
-    items = [str(each) for each in (value if is_list else [value])]
-    if name == "set":
-        return tuple(items) or None
-    return shlex.join(items) if is_list and name == "command" else ",".join(items)
+    items = list(value) if is_list else [value]
+    if is_list and name in ("command", "llm_server") and _is_one_programs_words(items):
+        items = [items]
+    texts = [shlex.join(map(str, each)) if isinstance(each, list | tuple) else str(each) for each in items]
+    return (tuple(texts) or None) if name in REPEATED else ",".join(texts)
+
+
+def _is_one_programs_words(items: list[Any]) -> bool:
+    """As ["python", "a.py"] is, where ["python a.py", "python b.py"] are two commands."""
+    if not items or any(isinstance(each, list | tuple) for each in items):
+        return False
+    if items[1:] and all(shutil.which(str(each)) for each in items):
+        raise UsageError(f"{items} may be one command or several; write each as a list of its own, in a list")
+    return len(str(items[0]).split()) < 2 or shutil.which(str(items[0])) is not None
 
 
 def _as_command(options: Options) -> list[str]:

@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TypedDict
 
 import psutil
@@ -117,6 +118,8 @@ def keep(lifeline_descriptor: int, start: Callable[[list[str], dict[str, str]], 
     words, env, spec = json.loads(line)
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
     try:
+        if scratch := spec.get("scratch"):
+            Path(scratch).mkdir(0o700, exist_ok=True)
         _enter(spec)
         command = start(words, env)
     except OSError as error:

@@ -17,7 +17,7 @@ from harness.agent.telemetry import driver_version
 from harness.errors import HarnessError
 from harness.plan.catalogue import CATALOGUE
 from harness.plan.files import user_path
-from harness.plan.model import HubModel, Layer, Workload
+from harness.plan.model import HubModel, Layer, LlmServer, Workload
 from harness.results.records import Machine
 
 _PACKAGES = ("torch", "transformers", "torch_geometric")
@@ -67,7 +67,8 @@ def check_workload(workload: Workload) -> None:
         folder = Path(workload.source.name_or_folder)
         if folder.is_absolute() and not folder.is_dir():
             raise HarnessError(f"the measured host has no folder {folder}; copy the model there, or give its name")
-    if workload.source is None and (needs := CATALOGUE[workload.name].needs):
+    name = workload.source.name if isinstance(workload.source, LlmServer) else workload.name
+    if name in CATALOGUE and (needs := CATALOGUE[name].needs):
         module, extra = needs
         if importlib.util.find_spec(module) is None:
             raise HarnessError(f"it needs {module}; install the harness with its extra, as in pip install '.[{extra}]'")

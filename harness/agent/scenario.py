@@ -4,6 +4,8 @@ import shutil
 import tempfile
 import time
 from contextlib import ExitStack
+from pathlib import Path
+from secrets import token_hex
 from subprocess import DEVNULL
 from typing import NamedTuple, Unpack
 
@@ -94,7 +96,8 @@ class LinkAndServer:
         """With the server's scratch folder, or with no server one of its own."""
         self.route = self.route or (self.link.ask(messages.NewRoute()) if self.link else None)
         if not (scratch := self._servers_scratch):
-            scratch = tempfile.mkdtemp(prefix="harness-")
+            # It is made only once a keeper knows of it, or an agent that is killed would leave it behind.
+            scratch = str(Path(tempfile.gettempdir(), f"harness-{token_hex(6)}"))
             self.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         return self._environment(tenant, scratch)
 
@@ -129,6 +132,8 @@ class LinkAndServer:
     ) -> Process:
         watched = self.scenario.proof.never_prints
         process = Process(role, command, env, self.secrets, watched, stdin, forks.socket if forks else None, **spec)
+        if scratch := spec.get("scratch"):
+            Path(scratch).mkdir(0o700, exist_ok=True)
         self._log += _logged(forks.process) if forks else ""
         self._processes.append(process)
         self.cleanup.callback(process.stop)

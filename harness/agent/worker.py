@@ -19,7 +19,7 @@ from harness.agent.process import Responder
 from harness.agent.scenario import LinkAndServer
 from harness.agent.unpacking import unpack
 from harness.plan.catalogue import imported_ahead
-from harness.plan.model import Link
+from harness.plan.model import Link, LlmServer
 from harness.results.records import CausalTest, Startup, Turn
 from harness.rpc import requests as rpc
 from harness.rpc.child import FaultError, fault_with, python_module
@@ -93,6 +93,8 @@ class Worker:
             case rpc.GiveEvidence():
                 evidence = self._child.ask(request, deadline, server)
                 evidence.libraries = [name for name, path in self._libraries.items() if path in evidence.libraries]
+                if view := evidence.program:
+                    view.lacking = [name for name, path in self._libraries.items() if path in view.lacking]
                 evidence.printed = self._shared.printed()
                 return evidence
             case _:
@@ -125,12 +127,14 @@ class Worker:
         plan, mode, shared, began = self._run.plan, self._scenario.mode, self._shared, time.monotonic()
         environment, cores = shared.environment(request.worker.tenant), self._run.cores
         workloads = [self._workloads[name] for name in request.workloads]
+        prefix, env = environment.command(mode.prefix), environment.variables(mode.env)
+        is_load_generator = any(isinstance(each.source, LlmServer) for each in workloads)
         self._child = Responder(
             functools.partial(
                 shared.launch,
-                "worker",
-                [*environment.command(mode.prefix), *python_module(request.module)],
-                environment.variables(mode.env),
+                "LLM server" if is_load_generator else "worker",
+                [*([] if is_load_generator else prefix), *python_module(request.module)],
+                environment.variables({}) if is_load_generator else env,
                 forks,
                 namespaces=shared.route.worker_namespaces if shared.route else (),
                 # A server still needs the folder while it stops.
@@ -149,7 +153,12 @@ class Worker:
             watched_libraries=tuple(self._libraries.values()),
             watched_attributes=attributes if any(proof.asks_the_driver for proof in self._proofs) else None,
             timing_core=cores.timing.get(request.worker.tenant),
+            scratch=environment.scratch,
         )
+        if is_load_generator:
+            # A scenario's own namespace reaches no model hub, and a server would retry for minutes.
+            offline = {"HF_HUB_OFFLINE": "1"} if shared.route and shared.route.worker_namespaces else {}
+            settings = replace(settings, program_env=env | offline, program_prefix=tuple(prefix))
         card = self._child.ask(settings, deadline, shared.server)
         # With the imports, so that a forked worker compares with a fresh one.
         return Startup(time.monotonic() - began + (forks.imports_s if forks else 0), card=card, cores=cores.usable)

@@ -8,9 +8,17 @@ from msgspec.structs import replace
 
 from harness.analysis.intervals import MIN_ROUNDS, Ratio, arithmetic_mean, geometric_mean
 from harness.analysis.model import Average, Cell, Summary
+from harness.results.records import STEP_TIME
+
+_MIXED = "These figures are of different kinds, so they have no average."
 
 
 def with_averages(summary: Summary) -> Summary:
+    """Where kinds are mixed, only the steps of models are averaged, and the other rows are set apart."""
+    shown = [cell for cell in summary.cells if cell.workload not in summary.set_apart and not cell.tenant]
+    if len({cell.kind for cell in shown if cell.times}) > 1:
+        mixed = {cell.workload: _MIXED for cell in shown if cell.metric != STEP_TIME}
+        summary = replace(summary, set_apart=summary.set_apart | mixed)
     cells = averaged_cells(summary)
     return replace(
         summary, columns=[replace(each, averages=_averages(cells[each.scenario])) for each in summary.columns]

@@ -6,6 +6,7 @@ from harness.analysis.history import History
 from harness.analysis.intervals import holm_rejections
 from harness.analysis.method_cautions import method_cautions
 from harness.analysis.model import Caution, Cell
+from harness.analysis.program_rows import program_cautions
 from harness.analysis.proofs import reference_of
 from harness.plan.model import NATIVE, Scenario
 from harness.results.records import Card, Round
@@ -27,6 +28,7 @@ def cautions(history: History, cells: list[Cell]) -> Iterator[Caution]:
         yield from _about_the_command(history, passed)
     if history.plan.network and history.plan.network.server:
         yield Caution("server", "The server was not the harness's own, so it may have had another card than native.")
+    yield from program_cautions(history, passed)
     yield from _about_two_hosts(history)
     for scenario in history.plan.scenarios[1:]:
         if own := [cell for cell in passed if cell.scenario == scenario.name]:
@@ -106,13 +108,12 @@ def _about_outputs(history: History, cells: list[Cell]) -> Iterator[Caution]:
 
 
 def _about_the_command(history: History, cells: list[Cell]) -> Iterator[Caution]:
-    samples = {cell.scenario: history.samples(cell.workload, cell.scenario).values() for cell in cells}
-    untested = [
-        scenario.label
-        for scenario in history.plan.scenarios
-        if scenario.proof.waits_for_server and scenario.name in samples
-        if not any(sample.causal_test for sample in samples[scenario.name])
-    ]
+    samples = {(cell.workload, cell.scenario): history.samples(cell.workload, cell.scenario).values() for cell in cells}
+    untested = {
+        history.scenarios[name].label: None
+        for (_, name), own in samples.items()
+        if history.scenarios[name].proof.waits_for_server and not any(sample.causal_test for sample in own)
+    }
     evidence = [sample.evidence for own in samples.values() for sample in own if sample.evidence]
     details = {key: text for each in evidence for key, text in each.details.items()}
     missing = ["the output check", "which device it used"]

@@ -75,7 +75,7 @@ class Checks:
         rows = [name for name, each in workloads.items() if each.method != "command"]
         rows = [name for name in rows if self.own(name, mode[0]) or self._usable(name, mode)]
         if layer is None or layer.is_steady:
-            return [name for name in rows if workloads[name].is_users]
+            return [name for name in rows if workloads[name].may_be_unsteady]
         suite = [name for name in SUITE_BY_LOAD if name in rows]
         others = [name for name in rows if name not in suite]
         # Under a limiter each model settles in its own time.
@@ -87,7 +87,7 @@ class Checks:
 
     def _is_compared(self, workload: Workload, scenario: Scenario) -> bool:
         is_alone = scenario.runs_alone or (workload.name in SUITE_BY_LOAD and self._has_slowed(scenario))
-        return not (workload.is_users or is_alone)
+        return not (workload.is_users or workload.runs_alone or is_alone)
 
     def _usable(self, workload: str, mode: list[Scenario]) -> list[Scenario]:
         faulted = self._index.faulted

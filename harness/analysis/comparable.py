@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.analysis.model import HARNESS, Caution, Source, Summary
+from harness.analysis.model import HARNESS, Caution, Cell, Source, Summary
 from harness.errors import UsageError
 
 
@@ -16,10 +16,16 @@ def require_same_work(summaries: Sequence[Summary]) -> None:
     stated: dict[str, list[tuple[str | None, Source]]] = {}
     for cell, source in cells:
         stated.setdefault(f"dtype for {cell.workload}", []).append((cell.dtype, source))
+        if cell.times:
+            stated.setdefault(f"kind of figure for {cell.workload}", []).append((_kind_of(cell), source))
         for part, value in cell.identity.items():
             stated.setdefault(f"workload under the name {cell.workload} (its {part})", []).append((value, source))
     for what, values in stated.items():
         _require_one(what, values)
+
+
+def _kind_of(cell: Cell) -> str:
+    return f"a rate in {cell.rate_unit}" if cell.rate_unit else "a time"
 
 
 def require_same_tool(summaries: Sequence[Summary]) -> None:

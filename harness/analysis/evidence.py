@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from harness.analysis.history import History
 from harness.analysis.outputs import distance
-from harness.plan.model import NATIVE, Proof
+from harness.analysis.replies import Replies
+from harness.plan.model import NATIVE, LlmServer, Proof
 from harness.results.records import CellSample, Loaded
 
 
@@ -19,6 +20,9 @@ def describe_evidence(history: History, workload: str, scenario: str) -> dict[st
         "Waits for the server": _causal_test(samples),
         "Output error": _output_error(loads, native) if native and scenario != NATIVE else "",
     }
+    if isinstance(history.workloads[workload].source, LlmServer) and scenario != NATIVE and loads:
+        replies = Replies(history, workload, history.scenarios[scenario])
+        described["Native's text"] = f"{replies.compared - replies.differing} of {replies.compared} answers"
     return {proof: text for proof, text in described.items() if text}
 
 

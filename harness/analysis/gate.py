@@ -117,8 +117,8 @@ def _gaps(summary: Summary, gated: list[str]) -> Iterator[Gap]:
             outcome: Outcome = "inconclusive" if cell.status in ("pending", "unsettled") else "fail"
             yield Gap(outcome, cell.scenario, cell.workload, f"{cell.status}: {cell.cause}")
     cells = summary.cells_by_name()
-    # A file's second table need not have all the scenarios of its first.
-    exempt = summary.set_apart if summary.interleaved is None else {}
+    # A file's table of one benchmark need not have all the scenarios of its table of models.
+    exempt = {name for name, caption in summary.set_apart.items() if name == caption and summary.interleaved is None}
     for scenario in gated:
         for workload in summary.workloads:
             own, native = cells.get((workload, scenario)), cells.get((workload, NATIVE))

@@ -48,12 +48,13 @@ class History(RunIndex):
     def counts_spoiled(self, workload: str, scenario: str) -> bool:
         return not self.spoiled[workload, scenario].keys().isdisjoint(self.samples(workload, scenario))
 
-    def timings(self, workload: str, scenario: str) -> dict[int, Timing]:
-        """By round."""
-        return {number: self._timing(sample) for number, sample in self.samples(workload, scenario).items()}
+    def timings(self, workload: str, scenario: str, metric: str | None = None) -> dict[int, Timing]:
+        """By round. With no metric, of the workload's main one."""
+        metric = metric or self.workloads[workload].metric
+        return {number: self._timing(sample, metric) for number, sample in self.samples(workload, scenario).items()}
 
-    def ratio_to_native(self, workload: str, scenario: str) -> Ratio | None:
-        ratio = paired_ratio(self.timings(workload, scenario), self.timings(workload, NATIVE))
+    def ratio_to_native(self, workload: str, scenario: str, metric: str | None = None) -> Ratio | None:
+        ratio = paired_ratio(self.timings(workload, scenario, metric), self.timings(workload, NATIVE, metric))
         return ratio and ratio.no_narrower_than(self.plan.least_half_width)
 
     def has_whole_row(self, workload: str) -> bool:
@@ -85,8 +86,8 @@ class History(RunIndex):
         on_target = {number: timed[number] for number, why in spoiled.items() if why.kind != "link"}
         self._samples[workload, scenario] = clean or on_target or timed
 
-    def _timing(self, sample: CellSample) -> Timing:
-        figures = sample.figures(self.workloads[sample.workload].metric)
+    def _timing(self, sample: CellSample, metric: str) -> Timing:
+        figures = sample.figures(metric)
         values = [value for figure in figures for value in ([figure.stated] if figure.stated else figure.values)]
         # A rate is compared as the time that one of its items takes, so that a positive loss is always worse.
         mean_ns = 1e9 / fmean(values) if figures[0].more_is_better else fmean(values)

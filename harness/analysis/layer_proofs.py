@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from harness.plan.model import Plan, Proof, Scenario
 from harness.plan.units import parse_bytes
-from harness.results.records import CellSample, DriverView, Evidence, Loaded
+from harness.results.records import CellSample, DriverView, Evidence, Loaded, ProgramView
 
 # The causal test holds answers back for several step times; a step that waits for them takes nearly as long.
 _MIN_HELD_SHARE = 0.7
@@ -17,15 +17,34 @@ def bypass_causes(plan: Plan, scenario: Scenario, sample: CellSample) -> Iterato
     elif sample.evidence:
         for other in plan.scenarios:
             yield from _layer_present(other.proof, sample.evidence)
-    if sample.loaded:
+    if sample.evidence and sample.evidence.program:
+        yield from _program_went_around(plan, scenario, sample.evidence.program)
+    elif sample.loaded:
         yield from _wrong_device(sample.loaded)
     yield from _server_unused(scenario, sample)
 
 
-def is_unproven(scenario: Scenario) -> bool:
-    """A torch device of its own is a proof, since the step must compute there."""
-    device = (scenario.mode.device or "{device}").partition(":")[0]
-    return scenario.proof == Proof() and device in ("cuda", "cpu", "{device}")
+def why_unproven(scenario: Scenario, samples: list[CellSample]) -> str | None:
+    """A torch device of its own is a proof, since a step must compute there. A program has to be seen doing so."""
+    if scenario.layer and scenario.proof == Proof() and not scenario.has_own_device:
+        fix = "add a proof to its file, or `proof.only_a_setting = true` if there is nothing to see"
+        return f"nothing proves that it ran under {scenario.layer.product}; {fix}"
+    views = (each.evidence.program for each in samples if each.evidence)
+    if scenario.has_own_device and any(view and not view.computed for view in views):
+        return f"the program was not seen to compute on {scenario.mode.device}; it must put its model on {{device}}"
+    return None
+
+
+def _program_went_around(plan: Plan, scenario: Scenario, view: ProgramView) -> Iterator[str]:
+    for library in (each for each in scenario.proof.libraries if each in view.lacking):
+        yield f"{library} is not mapped in a process that computes the server's answers, so it went around the layer"
+    if scenario.mode.imports and not view.imported:
+        yield f"it did not import {scenario.mode.imports[0]}; it must be a Python program that keeps its PYTHONPATH"
+    # A remote product's client holds no card, and has the causal test instead.
+    is_seen = view.holds_gpu is not None and not (scenario.has_own_device or scenario.proof.waits_for_server)
+    if is_seen and view.holds_gpu != (plan.device != "cpu"):
+        found = "holds a GPU" if view.holds_gpu else "holds no GPU"
+        yield f"the server {found}, and the run is on {plan.device}; give it {{device}}, or change --device"
 
 
 def _layer_missing(proof: Proof, evidence: Evidence) -> Iterator[str]:

@@ -69,7 +69,8 @@ def compare_apart(parts: Sequence[Summary]) -> Summary:
     for shards in by_scenario.values():
         if natives.isdisjoint(workload for shard in shards for workload in shard.workloads):
             raise UsageError(
-                f"{shards[0].sources[0].path} has no model that native has; give results of the same models"
+                f"{shards[0].sources[0].path} has no model that native has ({shards[0].workloads[0]}, against "
+                f"{min(natives)}); give results of the same models"
             )
     if by_scenario:
         joined.cautions.insert(0, _NOT_INTERLEAVED)

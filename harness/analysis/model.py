@@ -15,9 +15,11 @@ HARNESS = "harness"
 
 
 class Times(Struct):
-    """Another tool gives only the first."""
+    """Another tool gives only the first two."""
 
+    # Of a rate, the time that one of its items takes. So a loss is always a ratio of these.
     time_ms: float
+    per_s: float | None = None
     rounds: int | None = None
     steps: int | None = None
     p50_ms: float | None = None
@@ -47,6 +49,8 @@ class TenantFigures(Struct):
     # Its rate over its native rate alone, if it can fill the card.
     achieved_share: Estimate | None = None
     alone_share: Estimate | None = None
+    # Of an LLM server, by label: each of its other figures here, and alone and native.
+    others: "dict[str, tuple[Cell, Cell]]" = {}
 
 
 class Cell(Struct):
@@ -81,6 +85,17 @@ class Cell(Struct):
     # The loss with its errors, from which averages and changes get their intervals.
     ratio: Ratio | None = None
     tenant: TenantFigures | None = None
+    # Such as "tok/s". None for a time.
+    rate_unit: str | None = None
+    # Where its row is one of several figures: what they are figures of.
+    figure_of: str | None = None
+    # How many requests an LLM server had at once.
+    concurrency: int | None = None
+
+    @property
+    def kind(self) -> object:
+        """Only cells of one kind are averaged together."""
+        return self.metric, self.statistic, self.rate_unit, self.concurrency
 
     @property
     def is_unproven(self) -> bool:
@@ -208,7 +223,7 @@ class Summary(Struct):
     cells: list[Cell]
     # Name and description.
     products: dict[str, str] = {}
-    # The rows that no average takes, such as a percentile among means, each with its caption.
+    # The rows that no average takes, such as a percentile among means. Those with one caption share a table.
     set_apart: dict[str, str] = {}
     cautions: list[Caution] = []
     # Whether the scenarios took turns. A table does not say.

@@ -3,9 +3,10 @@
 from typing import Literal, NamedTuple
 
 from harness.analysis.history import History
-from harness.analysis.layer_proofs import bypass_causes, is_unproven
+from harness.analysis.layer_proofs import bypass_causes, why_unproven
 from harness.analysis.outputs import Reference
-from harness.plan.model import NATIVE, Scenario
+from harness.analysis.replies import Replies
+from harness.plan.model import NATIVE, Command, LlmServer, Scenario
 from harness.results.records import CellSample
 
 Status = Literal[
@@ -60,6 +61,9 @@ def _judge(history: History, workload: str, scenario: Scenario, reference: Refer
     identities = [sample.loaded.identity for sample in samples if sample.loaded]
     if scenario.name == NATIVE and any(each != identities[0] for each in identities):
         return Verdict("failed", "code that it imports changed during the run; start a new run")
+    source = history.workloads[workload].source
+    if isinstance(source, Command) and (cause := _other_unit(samples, history.everything(workload, NATIVE)[:1])):
+        return Verdict("failed", cause)
     # A layer that failed beside other processes has since been given the machine to itself.
     for sample in (sample for sample in samples if not choice.outdates({scenario.name: sample}) or sample.alone):
         if cause := next(bypass_causes(history.plan, scenario, sample), None):
@@ -70,16 +74,27 @@ def _judge(history: History, workload: str, scenario: Scenario, reference: Refer
             return Verdict("unsupported", "torch.compile compiled the step natively, but left it eager on this device")
         if reference and (cause := reference.problem(sample, natives.get(id(sample)))):
             return Verdict("wrong-output", cause)
+    if isinstance(source, LlmServer) and (cause := Replies(history, workload, scenario).problem):
+        return Verdict("wrong-output", cause)
     if scenario.name in choice.unsettled:
         return Verdict("unsettled", _still_changing(history, workload, scenario))
     if not (counted := history.samples(workload, scenario.name)):
         return Verdict("pending", "the run was interrupted before this cell; finish it with --resume")
     if (spoiled := history.spoiled[workload, scenario.name].get(max(counted))) and spoiled.kind == "link":
         return Verdict("off-target", f"{spoiled.cause}; run on an idle machine")
-    if scenario.layer and is_unproven(scenario):
-        fix = "add a proof to its file, or `proof.only_a_setting = true` if there is nothing to see"
-        return Verdict("unverified", f"nothing proves that it ran under {scenario.layer.product}; {fix}")
+    if cause := why_unproven(scenario, samples):
+        return Verdict("unverified", cause)
     return OK
+
+
+def _other_unit(samples: list[CellSample], natives: list[CellSample]) -> str | None:
+    """A program may print MB/s where it is slow and GB/s where it is quick."""
+    units: dict[str, str] = {}
+    for figure in (each for sample in (*natives, *samples) for turn in sample.turns for each in turn.figures):
+        own = figure.rate_unit or "a unit of time"
+        if units.setdefault(figure.name, own) != own:
+            return f"it printed a figure in {own}, and at first natively in {units[figure.name]}; match only one unit"
+    return None
 
 
 def _own_failure(sample: CellSample) -> Status:

@@ -25,6 +25,12 @@ _MAX_LENGTHS_TRIED = 400
 _MAX_POINTS = 20_000
 
 
+def in_batches(step_ns: list[float], at_once: int) -> Series:
+    """In seconds. Steps that are under way at once count as one, so that the series adds up to the time that passed."""
+    whole = np.array(step_ns[: len(step_ns) // at_once * at_once], dtype=np.float64)
+    return np.asarray(whole.reshape(-1, at_once).mean(axis=1) * 1e-9)
+
+
 def find_settling(step_s: Series, is_native: bool, drifting_native_s: Series | None, is_last_look: bool) -> Settling:
     """It has settled once its time has been level for the second half of the series.
 

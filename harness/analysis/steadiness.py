@@ -51,7 +51,8 @@ class RowChoice:
         return found.steps <= self.most_steps
 
     def is_alone(self, scenario: Scenario) -> bool:
-        return scenario.runs_alone or self.is_crowded or self._found_to_need_the_machine(scenario.name)
+        is_planned = scenario.runs_alone or self.workload.runs_alone
+        return is_planned or self.is_crowded or self._found_to_need_the_machine(scenario.name)
 
     def method(self, scenario: Scenario, row: list[Scenario]) -> str:
         together = [each for each in row if not self.is_alone(each)]
@@ -108,7 +109,7 @@ def _most_steps(index: RunIndex, checks: Checks, workload: Workload) -> float:
 def _reasons(index: RunIndex, checks: Checks, check: CellSample) -> Iterator[Reason]:
     found, scenario = check.settling, index.scenarios[check.scenario]
     assert found
-    if scenario.layer is None and not index.workloads[check.workload].is_users:
+    if scenario.layer is None and not index.workloads[check.workload].may_be_unsteady:
         return
     if found.outcome != "settled":
         yield Reason(True, "its step time keeps changing")

@@ -45,7 +45,8 @@ def _need(history: History, workload: Workload) -> Need | None:
     fewest = min(rounds_done(history, workload.name, scenario.name) for scenario in live)
     if len(history.plan.scenarios) == 1:
         return Need(workload, live, math.inf, fewest, 0) if fewest < MIN_ROUNDS else None
-    ratios = [history.ratio_to_native(workload.name, scenario.name) for scenario in live[1:]]
+    metrics = {each.metric for each in workload.measures or [workload.measure]}
+    ratios = [history.ratio_to_native(workload.name, each.name, metric) for each in live[1:] for metric in metrics]
     widest = max((ratio.loss().half_width if ratio else math.inf for ratio in ratios), default=0.0)
     if widest <= history.plan.ci_width and fewest:
         return None

@@ -9,7 +9,8 @@ from harness.analysis.cells import cell_of, column_of
 from harness.analysis.checks import CHECK_COST_S, CHECKS_SHARE
 from harness.analysis.history import History
 from harness.analysis.intervals import MIN_ROUNDS
-from harness.analysis.model import HARNESS, Source, Summary
+from harness.analysis.model import HARNESS, Cell, Source, Summary
+from harness.analysis.program_rows import caption_of, figure_cells, rows_of
 from harness.analysis.proofs import judge_row
 from harness.analysis.sweep import sweep_fits
 from harness.analysis.tenant_groups import checks_of
@@ -22,24 +23,28 @@ def summarise(run: Run, folder: Path = Path()) -> Summary:
     history, plan = History(run), run.header.plan
     if plan.tenants:
         return summarise_tenants(run, _source(history, folder))
-    columns = {scenario.name: column_of(history, scenario) for scenario in plan.scenarios}
-    cells = [
-        cell_of(history, workload, columns[scenario], verdict)
-        for workload in plan.workloads
-        for scenario, verdict in judge_row(history, workload.name).items()
-    ]
+    columns = [column_of(history, scenario) for scenario in plan.scenarios]
+    cells: list[Cell] = []
+    # One for each workload and scenario. Its other figures share that one's proofs.
+    main_cells: list[Cell] = []
+    for workload in plan.workloads:
+        verdicts = judge_row(history, workload.name)
+        main = [cell_of(history, workload, column, verdicts[column.scenario]) for column in columns]
+        cells += figure_cells(history, workload, columns, verdicts) if workload.measures else main
+        main_cells += main
+    captions = ((rows_of(each), caption_of(history, each)) for each in plan.workloads)
     return with_averages(
         Summary(
             sources=[_source(history, folder)],
-            workloads=[workload.name for workload in plan.workloads],
-            columns=list(columns.values()),
+            workloads=[name for workload in plan.workloads for name in rows_of(workload)],
+            columns=columns,
             cells=cells,
             products={each.layer.product: each.layer.description for each in plan.scenarios if each.layer},
-            set_apart={each.name: each.caption for each in plan.workloads if each.caption},
-            cautions=list(cautions(history, cells)),
+            set_apart={name: caption for rows, caption in captions if caption for name in rows},
+            cautions=list(cautions(history, main_cells)),
             interleaved=True,
             max_loss_pct=None if plan.max_loss is None else 100 * plan.max_loss,
-            fits=sweep_fits(history, list(columns.values()), cells),
+            fits=sweep_fits(history, columns, cells),
         )
     )
 
@@ -47,7 +52,7 @@ def summarise(run: Run, folder: Path = Path()) -> Summary:
 def _source(history: History, folder: Path) -> Source:
     run = history.run
     header, plan, machine = run.header, run.header.plan, run.header.machine
-    has_models = header.options.command is None
+    has_models = any(not getattr(each.source, "line", None) for each in plan.workloads)
     return Source(
         path=str(folder),
         name=folder.resolve().name,

@@ -8,6 +8,7 @@ from harness.analysis.history import History
 from harness.analysis.intervals import mean_interval
 from harness.analysis.latency import Point
 from harness.analysis.model import Cell, Column, Fit, Prediction
+from harness.analysis.program_rows import rows_of
 from harness.plan.model import NATIVE
 
 
@@ -15,14 +16,20 @@ def sweep_fits(history: History, columns: list[Column], cells: list[Cell]) -> li
     by_name = {(cell.workload, cell.scenario): cell for cell in cells}
     products = {column.product: None for column in columns if column.swept}
     fits = (
-        _fit(history, [(column, by_name[workload.name, column.scenario]) for column in columns], product)
+        _fit(
+            history, [(column, by_name[row, column.scenario]) for column in columns], product, each.name, measure.metric
+        )
         for product in products
-        for workload in history.plan.workloads
+        for each in history.plan.workloads
+        for row, measure in rows_of(each).items()
+        if measure.statistic != "p99"
     )
     return [fit for fit in fits if fit]
 
 
-def _fit(history: History, row: list[tuple[Column, Cell]], product: str | None) -> Fit | None:
+def _fit(
+    history: History, row: list[tuple[Column, Cell]], product: str | None, workload: str, metric: str
+) -> Fit | None:
     native = row[0][1]
     measured = [
         (column, cell, Point(column.rtt_ms, cell.times.time_ms, _half_width(cell)))
@@ -45,7 +52,7 @@ def _fit(history: History, row: list[tuple[Column, Cell]], product: str | None) 
         product=product,
         line=line,
         overhead_ms=line.time_at_zero_ms - native.times.time_ms,
-        round_trips_margin=_slope_margin(history, native.workload, {cell.scenario: point for _, cell, point in swept}),
+        round_trips_margin=_slope_margin(history, workload, metric, {cell.scenario: point for _, cell, point in swept}),
         bytes_per_step=fmean(traffic) if traffic else None,
         shape=shape,
         worst_misfit_pct=100 * latency.worst_misfit(points, line),
@@ -63,9 +70,9 @@ def _half_width(cell: Cell) -> float:
     return cell.loss.half_width if cell.loss and math.isfinite(cell.loss.half_width) else 0.0
 
 
-def _slope_margin(history: History, workload: str, points: dict[str, Point]) -> float | None:
+def _slope_margin(history: History, workload: str, metric: str, points: dict[str, Point]) -> float | None:
     """From a line fitted in each round."""
-    rounds = {scenario: history.timings(workload, scenario) for scenario in points}
+    rounds = {scenario: history.timings(workload, scenario, metric) for scenario in points}
     slopes = [
         latency.fit_line(
             [Point(point.rtt_ms, rounds[scenario][number].mean_ms) for scenario, point in points.items()]

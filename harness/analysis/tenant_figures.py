@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from harness.analysis.cells import tail_of
 from harness.analysis.intervals import Estimate, Ratio, jackknifed, mean_ms, paired_ratio
 from harness.analysis.model import TenantFigures
 from harness.analysis.proofs import WITH_FIGURES
@@ -95,9 +96,7 @@ def _mean_ratio(row: TenantRow, name: str, against: str) -> Ratio | None:
 
 
 def _tail(row: TenantRow, name: str) -> Tail | None:
-    """In milliseconds."""
-    samples, metric = row.history.samples(row.name, name).items(), row.workload.metric
-    tail = Tail({number: [each / 1e6 for each in own.figures(metric)[0].values] for number, own in samples})
+    tail = tail_of(row.history, row.name, name, row.workload.metric)
     return tail if tail.has_enough_steps else None
 
 

@@ -30,7 +30,7 @@ def groups_of(plan: Plan, column: Scenario) -> list[Group]:
 def needs_check(plan: Plan, scenario: Scenario, tenants: Iterable[int]) -> bool:
     """Only shipped models are known to be steady, and only natively or under the built-in product."""
     is_unknown = scenario.layer is not None and not scenario.layer.is_steady
-    return is_unknown or any(plan.workload_of(number).is_users for number in tenants)
+    return is_unknown or any(plan.workload_of(number).may_be_unsteady for number in tenants)
 
 
 def checks_of(plan: Plan) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from harness.analysis.cautions import cautions
-from harness.analysis.cells import cell_of, column_of
+from harness.analysis.cells import cell_of, column_of, tail_of
 from harness.analysis.evidence import describe_evidence
 from harness.analysis.model import Caution, Cell, Column, SharedColumn, Sharing, Source, Summary
 from harness.analysis.proofs import Verdict
@@ -13,12 +13,13 @@ from harness.analysis.tenant_figures import fairness, tenant_figures, total_thro
 from harness.analysis.tenant_groups import earlier_settling, needs_check
 from harness.analysis.tenant_proofs import HAS_RUN, TenantRow, Tenants
 from harness.analysis.tenant_views import alone, together
+from harness.plan.measures import serving_label
 from harness.plan.model import NATIVE, Plan, Scenario
 from harness.results.records import Run
 from harness.results.store import log_name
 
 # Checks are made in another way here, a smaller card is what a share is, and native beside others is no control.
-_NOT_FOR_TENANTS = ("unchecked", "early", "quota", "noise")
+_NOT_FOR_TENANTS = ("unchecked", "early", "quota", "noise", "start-up", "p99")
 
 
 def summarise_tenants(run: Run, source: Source) -> Summary:
@@ -56,6 +57,7 @@ def _cell(plan: Plan, row: TenantRow, column: Scenario, verdict: Verdict) -> Cel
         # Tenants on one link cannot tell their traffic apart.
         traffic = {} if column.tenant else {"sent_bytes_per_step": None, "received_bytes_per_step": None}
         cell.times = replace(cell.times, p99_ms=figures.p99_ms and figures.p99_ms.value, **traffic)
+        figures.others = dict(_other_figures(row, column))
     failed_natively = row.verdicts[NATIVE].status not in HAS_RUN
     first = plan.tenants[0]
     return replace(
@@ -69,7 +71,21 @@ def _cell(plan: Plan, row: TenantRow, column: Scenario, verdict: Verdict) -> Cel
         identity=cell.identity
         | {"tenants": ", ".join(each.workload for each in plan.tenants), "--load": f"{first.load or 1:.4g}"},
         tenant=figures,
+        concurrency=row.workload.concurrency if row.workload.measures else None,
     )
+
+
+def _other_figures(row: TenantRow, column: Scenario) -> Iterator[tuple[str, tuple[Cell, Cell]]]:
+    """A tenant's p99 takes as many requests as it would steps."""
+    history = row.history
+    for measure in (each for each in row.workload.measures if each.metric != row.workload.metric):
+        own, native = (
+            cell_of(history, row.workload, column_of(history, history.scenarios[name]), row.verdicts[name], measure)
+            for name in (together(column), NATIVE)
+        )
+        tails = (tail_of(history, row.name, name, measure.metric) for name in (together(column), NATIVE))
+        if native.times and (measure.statistic == "mean" or all(each.has_enough_steps for each in tails)):
+            yield serving_label(measure, bool(own.rate_unit)), (own, native)
 
 
 def _shared_column(tenants: Tenants, column: Scenario, verdicts: list[Verdict]) -> SharedColumn:

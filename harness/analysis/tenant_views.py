@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from harness.plan.measures import LATENCY
 from harness.plan.model import NATIVE, Plan, Scenario
-from harness.results.records import LATENCY, CellSample, Round, Run
+from harness.results.records import CellSample, Round, Run
 
 # A tenant at part load also runs natively with no rest between its steps.
 FULL_LOAD = "full load"

@@ -1,4 +1,4 @@
-"""Losses that rest on two times alone, with no proof and no interval."""
+"""Losses that rest on two figures alone, with no proof and no interval."""
 
 from pathlib import Path
 
@@ -7,26 +7,13 @@ from msgspec.structs import replace
 from harness.analysis.averages import with_averages
 from harness.analysis.intervals import Ratio
 from harness.analysis.model import Caution, Cell, Column, Source, Summary, Times
-from harness.importers.readings import Readings
+from harness.importers.readings import Measure, Reading, Readings
 from harness.plan.model import NATIVE
 
 
 def summarise_readings(found: Readings, path: Path) -> Summary:
     scenarios = {reading.scenario.name: reading.scenario for reading in found.readings}
-    cells = [
-        Cell(
-            workload=reading.workload,
-            scenario=reading.scenario.name,
-            status="unverified",
-            metric=found.metric,
-            statistic=found.statistic,
-            dtype=reading.dtype,
-            cause=reading.time if isinstance(reading.time, str) else None,
-            times=None if isinstance(reading.time, str) else Times(reading.time),
-            identity={"variant": reading.variant} if reading.variant else {},
-        )
-        for reading in found.readings
-    ]
+    cells = [_cell(reading, Measure(found.metric, found.statistic)) for reading in found.readings]
     source = Source(str(path), path.name, found.tool, found.device, found.hardware, found.versions, found.started)
     return with_unverified_losses(
         Summary(
@@ -38,6 +25,25 @@ def summarise_readings(found: Readings, path: Path) -> Summary:
             cautions=[Caution(kind, text) for kind, text in found.warnings.items()],
         )
     )
+
+
+def _cell(reading: Reading, usual: Measure) -> Cell:
+    value, measure = reading.value, reading.measure or usual
+    cell = Cell(
+        workload=reading.workload,
+        scenario=reading.scenario.name,
+        status="unverified",
+        metric=measure.metric,
+        statistic=measure.statistic,
+        dtype=reading.dtype,
+        identity=dict(reading.identity) | ({"variant": reading.variant} if reading.variant else {}),
+        rate_unit=reading.rate_unit,
+        figure_of=reading.figure_of,
+        concurrency=reading.concurrency,
+    )
+    if isinstance(value, str):
+        return replace(cell, cause=value)
+    return replace(cell, times=Times(1e3 / value, value) if reading.rate_unit else Times(value))
 
 
 def with_unverified_losses(summary: Summary) -> Summary:

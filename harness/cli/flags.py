@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from harness.errors import UsageError
-from harness.plan.options import LISTS, Options
+from harness.plan.options import LISTS, REPEATED, Options
 
 
 def text(metavar: str, description: str, *names: str) -> Any:
@@ -39,7 +39,7 @@ def with_options[Verb: Callable[..., None]](names: Iterable[str], **own_help: st
         for name in names:
             (described,) = Options.__annotations__[name].__metadata__
             described = described._replace(text=own_help.get(name, described.text))
-            kind = Annotated[list[str] | None if name in (*LISTS, "set") else str | None, text(*described)]  # type: ignore[valid-type]
+            kind = Annotated[list[str] | None if name in (*LISTS, *REPEATED) else str | None, text(*described)]  # type: ignore[valid-type]
             flags.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
         *own, _ = (each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(verb).parameters.values())
         vars(verb)["__signature__"] = inspect.Signature([*flags, *own])
@@ -52,5 +52,5 @@ def with_options[Verb: Callable[..., None]](names: Iterable[str], **own_help: st
 def options_from(given: Mapping[str, Any]) -> Options:
     values: dict[str, Any] = {name: given.get(name) for name in Options.__struct_fields__}
     values |= {name: ",".join(values[name]) if values[name] else None for name in LISTS}
-    values["set"] = tuple(values["set"] or ()) or None
+    values |= {name: tuple(values[name] or ()) or None for name in REPEATED}
     return Options(**values)

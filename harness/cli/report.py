@@ -17,7 +17,7 @@ Sources = Annotated[
         help="Run folders, or other tools' results. Shards are merged; SCENARIO=PATH compares inputs made apart.",
     ),
 ]
-Unit = Annotated[str | None, text("UNIT", "Of the times in a table that gives none, such as ms.", "--unit")]
+Unit = Annotated[str | None, text("UNIT", "Of a table that gives none, such as ms or images/s.", "--unit")]
 
 
 def report(

@@ -2,7 +2,7 @@ from typing import Any
 
 from harness.cli import flags
 from harness.cli.compare import compare
-from harness.plan.options import DEFAULT_TENANTS, OF_SWEEP, Options
+from harness.plan.options import OF_SWEEP, Options, default_tenants
 
 _NOT_FOR_TENANTS = (*OF_SWEEP, "models", "command", "pattern")
 
@@ -16,5 +16,5 @@ def share(
 ) -> None:
     """Time tenants alone and together on one card, and print what they cost each other."""
     if not (given["tenants"] or resume):
-        given["tenants"] = [DEFAULT_TENANTS]
+        given["tenants"] = [default_tenants(given["llm_server"] is not None)]
     compare(run_dir, resume, output_format, **given)

@@ -1,74 +1,104 @@
-"""What the cells of a table's header mean."""
+"""What the words of a table mean: those of its header, its rows' labels and its title."""
 
+import functools
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from harness.importers.numbers import did_not_run, fold, parse_time, unit_named
+from harness.importers.numbers import did_not_run, fold, parse_number
 from harness.importers.readings import shipped_scenario
-from harness.plan.units import UNIT
+from harness.plan.units import UNIT, Unit, unit_named
 
-Role = Literal["model", "scenario", "time", "unit", "status", "derived", "other"]
-
-_ROLES: dict[Role, re.Pattern[str]] = {
-    "model": re.compile(r"(model|workload|benchmark|test)s?([ _]?name)?|name"),
-    "scenario": re.compile(r"(scenario|mode)s?"),
-    "time": re.compile(r"((mean|avg|average|median|step|total|wall|run)[ _]?)*(times?|latency|duration|elapsed)?"),
-    "unit": re.compile(r"(time[ _]?)?units?"),
-    "status": re.compile(r"status|outcome"),
-    "derived": re.compile(
-        r".*(?<![a-z])(loss|overhead|slowdown|speed-?up|ratio|delta|diff|std|stdev|stddev|stderr)(?![a-z]).*"
-        r"|change|difference|increase|error|.*(?<![0-9 ]) ?%\)?|%.*"
-    ),
-    "other": re.compile(
-        r"#|no\.?|id|index|unnamed: \d+|batch([ _]?size)?|bs|date|year|notes?|comments?|iterations|runs"
-        r"|(seq(uence)?[ _]?len(gth)?|param(eter)?s|size|mem(ory)?|tokens|steps|epochs|threads|gpus)( ?\(.*\))?"
-    ),
+# Matched in this order, in lower case and with spaces for underscores.
+_ROLES = {
+    "model": r"(model|workload|benchmark|test|(test )?case)s?( ?name)?|name",
+    "scenario": r"(scenario|mode|setup)s?",
+    "metric": r"(metric|measure|measurement|figure|stat|statistic|percentile)s?( name)?",
+    "setting": r"batch( ?size)?|bs|(max\w* )?(request )?concurrency|request rate.*|dtype|precision|size"
+    r"|(seq|sequence|input|output|prompt) ?(len|length)|[io]sl",
+    "time": r"((mean|avg|average|median|step|total|wall|run) ?)*(times?|latency|duration|elapsed)?|(value|result)s?",
+    "unit": r"(time ?)?units?",
+    "status": r"status|outcome",
+    "failures": r"(request )?(failed|failures?|errors|error (?=r|c))( ?(requests?|rate|count))*( ?\(?%\)?|/s)?",
+    "successes": r"(successful|completed|success (?=r))( ?(requests|rate))?( ?\(?%\)?)?|request count.*",
+    "derived": r".*(?<![a-z])(loss|overhead|slowdown|speed-?up|ratio|delta|diff|std(ev|dev|err)?)(?![a-z]).*|min|max"
+    r"|((added|own|max) )?rtt|change|difference|increase|drop|error|.*(?<![0-9 ]) ?%\)?|[%δ±].*|.*(/|vs\.?) ?native.*",
+    "other": r"#|no\.?|id|index|unnamed: \d+|date|year|notes?|comments?|iterations|runs"
+    r"|(param(eter)?s|((peak|gpu) )*mem(ory)?|(\w+ )*(tokens|requests|count|accuracy)|steps|epochs|threads|gpus)"
+    r"( ?\(.*\))?|.*\(([kmgt]i?b|w|tokens|requests)\)",
 }
-# "+2 ms" names a sweep's scenario, and images/s a rate; neither gives a unit of time.
-_UNIT_SUFFIX = re.compile(rf"(?:[(\[](?:in )?({UNIT})[)\]]|(?:^|(?<![0-9])[ _])(?:in )?({UNIT}))$", re.IGNORECASE)
-_TIME_WORD = re.compile(r"[ _](time|latency)$", re.IGNORECASE)
-RATE = re.compile(r"throughput|\w/s(ec)?\b|per sec|\b[fq]ps\b|higher is better", re.IGNORECASE)
-_UNIT_IN_TITLE = re.compile(rf"[(\[]({UNIT})[)\]]|\bin ({UNIT})\b", re.IGNORECASE)
+KEYS, COUNTS = ("model", "scenario", "metric"), ("failures", "successes")
+_ROLE = re.compile("|".join(f"(?P<{role}>{pattern})" for role, pattern in _ROLES.items()))
+_TIMES = r"time to first token|time per output token|times?|latency|duration|elapsed|ttft|tpot|itl|e2el"
+_NOUNS = rf"{_TIMES}|throughput|tps|prefill|decode|mean|avg|average|median|p(50|75|9[059](\.9)?)"
+_KINDS = r"step|total|wall|run|load|start-?up|e2e|request|output|(per-|inter-)?token"
+_FIGURE = re.compile(rf"(?i)(?:^|[ _,(]{{1,3}})(?:(?:{_NOUNS}|{_KINDS})[ _,()]{{0,3}}){{0,5}}(?:{_NOUNS})\)?$")
+# In "Time/s" nothing is counted, and "+2 ms" names a sweep's scenario. "TTFT min" and "Batch / s" are no times.
+_COUNTED = r"(?!errors|failures)[a-z]*s|sec|t|tok|token|img|it|iter|req|[kmgt]i?b"
+_RATE_UNIT = rf"[a-z]+[ _]per[ _][a-z]+|(?:{_COUNTED}) ?/ ?[a-z/]+|[fqr]ps"
+_TIME_UNIT = rf"(?!(?:^|(?<=(?:ttft|tpot|e2el|ency).)|(?<=itl.))min$|(?<=/ )(?<!time / )s)(?:{UNIT})"
+_LAST_WORDS = re.compile(rf"(?i)(?:^|(?:(?<![0-9])|(?<=p[0-9]{{2}}))[ _])(?:in )?({_RATE_UNIT}|{_TIME_UNIT})$")
+_BRACKETED = re.compile(r"(?i)(?:(?<=[(\[])|[,;] ?)(?:in )?([^,;()\[\]]{1,40})(?=[)\]]|[,;][^(\[]{0,60}[)\]])")
+TOTAL = re.compile(
+    r"(?i)\W*((geo(metric)?|arithmetic|harmonic|weighted|grand|overall)\W*)?(overhead|slowdown|speed-?up|ratio|delta|"
+    r"average|avg|mean|median|total|sum|overall|min(imum)?|max(imum)?|st(an)?d(ard)?\W*d?ev(iation)?)"
+    r"( loss| time)?( ?\(.*| (of|over|across|vs\.?) .*|\W*)"
+)
+TIME = re.compile(rf"(?i)(?<![a-z])({_TIMES}|lower is better)(?![a-z])")
+RATE = re.compile(r"(?i)throughput|goodput|bandwidth|\w ?/ ?s(ec)?\b|per sec|\b[fqrt]ps\b|higher is better")
 
 
 class Heading(NamedTuple):
-    # Without its unit.
+    # The name is without the unit. One of a scenario or a figure has no role.
     name: str
-    # None for a scenario's own column.
-    role: Role | None
-    unit: float | None
+    role: str | None
+    unit: Unit | None
+    # Of "Native TTFT p99", the first word and the other two.
+    scenario: str
+    figure: str
+
+    @property
+    def label(self) -> str:
+        """A throughput may be given both in requests and in tokens."""
+        rate = self.unit and self.unit.rate
+        return f"{self.name} ({rate})" if self.name and rate else self.name or rate or ""
 
 
+@functools.lru_cache(maxsize=4096)
 def parse_heading(text: str) -> Heading:
-    text = fold(text)
-    suffix = _UNIT_SUFFIX.search(text)
-    name = text[: suffix.start()].rstrip(" ,_/") if suffix else text
-    role = next((role for role, pattern in _ROLES.items() if pattern.fullmatch(name.lower())), None)
-    unit = unit_named(suffix[1] or suffix[2]) if suffix else None
-    return Heading(name if role else _TIME_WORD.sub("", name), role if text else "other", unit)
+    name = fold(text).strip(" :↑↓")
+    match = bracketed_unit(name) or _LAST_WORDS.search(name)
+    if (unit := unit_named(match[1]) if match else None) and match:
+        name = re.sub(r" ?[(\[][)\]]|(?<=[(\[])[,;] ?", "", name[: match.start()] + name[match.end() :]).strip(" ,_/")
+    known = _ROLE.fullmatch(name.lower().replace("_", " ") if text else "#")
+    # "Requests" is a count, and "Requests (req/s)" a figure.
+    role = known.lastgroup if known and not (unit and known.lastgroup == "other") else None
+    scenario = _FIGURE.sub("", name)
+    return Heading(name, role, unit, scenario, re.sub(r"[ _,()]+", " ", name[len(scenario) :]).strip())
 
 
-def unit_in_title(title: str) -> float | None:
-    units = {unit_named(bracketed or worded) for bracketed, worded in _UNIT_IN_TITLE.findall(fold(title))}
-    return units.pop() if len(units) == 1 and not RATE.search(title) else None
+def bracketed_unit(text: str) -> re.Match[str] | None:
+    """As in "(ms)" or "(mean, ms)". Beside another unit, "min" is a minimum."""
+    matches = (match for match in _BRACKETED.finditer(fold(text)) if unit_named(match[1]))
+    return min(matches, key=lambda match: match[1] == "min", default=None)
+
+
+def unit_in_title(title: str) -> Unit | None:
+    written = re.findall(r"(?i)(?:[(\[](?=[\w/ ]+[)\]])|\bin )(\w+ per \w+|[\w/]+)(?![\w/-]| \d)", fold(title))
+    units = set(map(unit_named, written)) - {None}
+    return units.pop() if len(units) == 1 else None
 
 
 def is_header(cells: Sequence[str], above: Sequence[str] = ()) -> bool:
     """`above` is the header of the table that the row would otherwise belong to."""
-    if sum(map(bool, cells)) < 2:
+    # A sweep's scenarios are named like times, but with a sign.
+    if sum(map(bool, cells)) < 2 or any(not cell.startswith("+") and parse_number(cell) for cell in cells):
         return False
     # A model that is called `test` or `remote`, and has no time.
-    if above and all(did_not_run(cell) for cell in cells[1:]):
+    if above and all(did_not_run(cell) or cell[0].isdigit() for cell in cells[1:]):
         return False
-    # A sweep's scenarios are named like times, but with a sign.
-    if any(not cell.startswith("+") and parse_time(cell) for cell in cells):
-        return False
-    headings = [parse_heading(cell) for cell in cells if cell]
-    if any(each.role in ("model", "scenario") for each in headings):
-        return True
-    # Under a column of scenarios, a row that names one is a cell with no time.
-    if any(parse_heading(cell).role == "scenario" for cell in above):
-        return False
-    # A row of units has no name in it.
-    return any(each.name and (each.role == "time" or shipped_scenario(each.name)) for each in headings)
+    headings = [each for each in map(parse_heading, cells) if each.name]
+    # Under a column of scenarios or metrics, a row that names one is a cell with no time.
+    if any(parse_heading(cell).role in KEYS[1:] for cell in above):
+        return any(each.role in KEYS for each in headings)
+    return any(h.role in KEYS or shipped_scenario(h.scenario) or not h.scenario or TIME.match(h.name) for h in headings)

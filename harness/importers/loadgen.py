@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.importers.readings import UNNAMED, Reading, Readings, Unreadable, usable_time
+from harness.importers.readings import UNNAMED, Reading, Readings, Unreadable, usable
 
 _LOGS = ("mlperf_log_summary.txt", "mlperf_log_detail.txt")
 _BANNER, _ENTRY = "MLPerf Results Summary", ":::MLLOG"
@@ -66,7 +66,7 @@ def read_log(text: str) -> Readings:
         validity, value = facts[validity_key], float(written)
     except (KeyError, ValueError):
         raise Unreadable(_NO_RESULT) from None
-    time = usable_time(1e3 / value if scenario == "Offline" and value else value / 1e6, written)
+    time = usable(1e3 / value if scenario == "Offline" and value else value / 1e6, written)
     setting = figure.setting and facts.get("effective_" * is_detail + figure.setting)
     name = f"LoadGen {scenario}"
     errors = facts.get("num_errors", "0")

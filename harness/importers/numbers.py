@@ -1,20 +1,23 @@
-"""Times as people write them in a table's cells."""
+"""Times and rates as people write them in a table's cells."""
 
 import functools
 import re
 import unicodedata
-from collections.abc import Collection
 from typing import NamedTuple
 
-from harness.plan.units import MILLISECONDS, UNIT
+from harness.plan.units import Unit, unit_named
 
+AMBIGUOUS = "whose mark may be for decimals or for thousands; leave out a thousands mark, or add a 0 to the decimals"
+PERCENT_OR_FACTOR = re.compile(r"[-+−]?[0-9.,]+ ?[%x×]")
 _DIGITS = r"[.,]?[0-9](?:[0-9.,'\u2019]| (?=[0-9]{3})){0,40}"
-# A spreadsheet keeps a number as text behind an apostrophe, and a tool may add the spread.
-_TIME = re.compile(
-    rf"'?(?P<sign>[-+−\u2013]?) ?(?P<digits>{_DIGITS})(?P<exponent>e[-+]?[0-9]{{1,3}})?"
-    rf"(?: ?(?:±|\+/-) ?{_DIGITS})? ?(?P<unit>{UNIT})?(?:(?<=[a-z])\.)?(?: ?(?:±|\+/-) ?{_DIGITS} ?(?:{UNIT}|%)?)?"
+_SPREAD, _WORDS = rf"(?: ?(?:±|\+/?-) ?{_DIGITS})", r"(?:[^\W\d]|/)[\w/ ]{0,40}?"
+# A spreadsheet keeps a number as text behind an apostrophe. A spread or a loss beside it is passed over.
+_NUMBER = re.compile(
+    rf"'?(?P<sign>[-+−\u2013]?) ?(?P<digits>{_DIGITS})(?P<exponent>[eE][-+]?[0-9]{{1,3}})?{_SPREAD}? ?"
+    rf"(?:(?P<unit>{_WORDS})\.?)?(?:{_SPREAD} ?(?:{_WORDS}|%)?)?(?: ?\({PERCENT_OR_FACTOR.pattern}\))?"
 )
 _DID_NOT_RUN = re.compile(r"\W*+(n/?a|nan|none|null|fail(ed)?|error|oom|timeout|crash(ed)?|skip(ped)?|unsupported)?\W*")
+_RAN = re.compile(r"\W*+(ok|pass(ed)?|success(ful)?|succeeded|done|completed?|finished|valid|unverified|0)?\W*")
 _RAISED = re.compile("[¹²³⁰-₉①-⑳]")
 _SHAPES = {
     decimal: re.compile(rf"([0-9]*|[1-9][0-9]{{0,2}}([{group} '\u2019][0-9]{{3}})+)([{decimal}][0-9]*)?")
@@ -25,12 +28,11 @@ _SHAPES = {
 class Written(NamedTuple):
     # By decimal mark. 1,234 has two values, 1,5 has one, and 15 has the same under both.
     values: dict[str, float]
-    # In milliseconds.
-    unit: float | None
+    unit: Unit | None
 
-    @property
-    def is_ambiguous(self) -> bool:
-        return len(set(self.values.values())) > 1
+    def value(self, mark: str | None = None) -> float | None:
+        """None where that depends on a decimal mark which is not known."""
+        return min(self.values.values()) if len(set(self.values.values())) == 1 else self.values.get(mark or "")
 
 
 def fold(text: str) -> str:
@@ -41,9 +43,9 @@ def fold(text: str) -> str:
 
 # A cell is looked at to find its table's layout, and again for its value.
 @functools.lru_cache(maxsize=1 << 16)
-def parse_time(text: str) -> Written | None:
-    match = _TIME.fullmatch(fold(text).lower())
-    if match is None:
+def parse_number(text: str) -> Written | None:
+    match = _NUMBER.fullmatch(fold(text))
+    if match is None or (match["unit"] and not unit_named(match["unit"])):
         return None
     sign = "" if match["sign"] in ("", "+") else "-"
     values = {
@@ -54,25 +56,27 @@ def parse_time(text: str) -> Written | None:
     return Written(values, unit_named(match["unit"] or "")) if values else None
 
 
+def whole_number(text: str) -> int | None:
+    """pandas writes 8.0 in a column that has gaps."""
+    return int(match[1]) if (match := re.fullmatch(r"([0-9]{1,9})([.,]0)?", text)) else None
+
+
 def did_not_run(text: str) -> bool:
     return bool(_DID_NOT_RUN.fullmatch(text.lower()))
 
 
-def unit_named(text: str) -> float | None:
-    return MILLISECONDS.get(fold(text).lower())
+def status_failure(status: str) -> str | None:
+    return None if _RAN.fullmatch(fold(status).lower()) else f"the file gives the status {status!r:.200}"
 
 
-def decimal_mark(rows: Collection[list[Written]], usual: str) -> str | None:
+def decimal_mark(by_row: list[tuple[str, Written | None]], usual: str) -> str | None:
     """The one that a table's numbers show, or else its format's usual one if that reads them all alike."""
-    times = [time for row in rows for time in row]
-    shown = {mark for time in times if len(time.values) == 1 for mark in time.values}
-    if shown:
+    numbers = [(row, each) for row, each in by_row if each]
+    if shown := {mark for _, each in numbers if len(each.values) == 1 for mark in each.values}:
         return shown.pop() if len(shown) == 1 else None
-    for row in rows:
-        # Beside a model's 950 ms, its 1.234 ms may well be a thousand.
-        hundreds = {time.unit for time in row if not time.is_ambiguous and 100 <= time.values[usual] < 1000}
-        if any(time.is_ambiguous and time.unit in hundreds for time in row):
-            return None
+    ambiguous = [(row, each) for row, each in numbers if each.value() is None]
+    # Beside a model's 950 ms, its 1.234 ms may well be a thousand.
+    hundreds = {(row, each.unit) for row, each in numbers if 100 <= (each.value() or 0) < 1000}
     # The usual mark is a decimal mark where it gives the smaller value.
-    is_plain = all(abs(time.values[usual]) == min(map(abs, time.values.values())) for time in times)
-    return usual if is_plain else None
+    is_plain = all(each.values[usual] == min(each.values.values(), key=abs) for _, each in ambiguous)
+    return usual if is_plain and hundreds.isdisjoint((row, each.unit) for row, each in ambiguous) else None

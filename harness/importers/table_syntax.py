@@ -10,11 +10,13 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 from harness.importers.headings import is_header
-from harness.importers.numbers import parse_time
+from harness.importers.numbers import parse_number
 from harness.importers.readings import Unreadable
 
 _DELIMITER_ROW = re.compile(r"^[ \t>]*+(?=[^\n]*\|)[|: \t]*+-[-|: \t]*+$", re.MULTILINE)
 _MARKUP = re.compile(r"[\\`*<&\[~]|^_|_$")
+_INLINE = MarkdownIt("commonmark").enable("strikethrough")
+_PROSE = re.compile(r" |:$|^[\W_]")
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\0\x1a\u200b\u200e\u200f\ufeff]")
 
 
@@ -22,23 +24,46 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    def __str__(self) -> str:
+        return f"line {self.line} ({', '.join(self.cells):.100})"
+
 
 class Table(NamedTuple):
-    # Its heading, or in CSV the lines above it.
+    # Its heading, or in CSV the lines above it. The words are that and a paragraph, which may give the unit.
     title: str
-    # The title and a paragraph, which may give the unit.
     words_above: str
     header: Row
     rows: list[Row]
     usual_decimal_mark: str = "."
 
+    def is_called(self, heading: str) -> bool:
+        """By its line, or as GitHub links to a heading."""
+        part, whole = (re.sub(r"[^\w -]", "", text.casefold()).replace(" ", "-") for text in (heading, self.title))
+        return heading == f"L{self.header.line}" if re.fullmatch(r"L\d+", heading) else part in whole
+
+    def parts(self) -> tuple[list[Row], list[Row]]:
+        """Its whole rows, and its remarks, such as a source under it. A lone name is a model that has no times."""
+        rows, remarks, width = [], [], len(self.header.cells)
+        for line, cells in self.rows:
+            first, *others = filter(None, cells)
+            if _PROSE.search(first) and (not others or len(cells) < width) and not any(map(parse_number, cells)):
+                remarks.append(Row(line, cells))
+            # With a cell too many or too few, times would land under the wrong scenarios.
+            elif any(cells[width:]):
+                raise Unreadable(f"line {line} has more cells than the header; put quotes around a cell with a comma")
+            elif any(self.header.cells[len(cells) :]):
+                raise Unreadable(f"line {line} has fewer cells than the header, so it may be cut off; fill it in")
+            else:
+                rows.append(Row(line, (cells + [""] * width)[:width]))
+        return rows, remarks
+
 
 def find_tables(text: str) -> list[Table]:
     if _DELIMITER_ROW.search(text):
-        return [table for table in _markdown_tables(text) if is_header(table.header.cells)]
+        return list(_markdown_tables(text))
     # Only the right delimiter splits the header into its names.
-    splits = (_delimited_tables(text, delimiter) for delimiter in ",;\t|")
-    return max(splits, key=lambda tables: max((len(table.header.cells) for table in tables if table.rows), default=0))
+    splits = (_delimited_tables(text, delimiter) for delimiter in ",;\t|" if delimiter in text)
+    return max([*splits, []], key=lambda own: max((len(each.header.cells) for each in own if each.rows), default=0))
 
 
 def _delimited_tables(text: str, delimiter: str) -> list[Table]:
@@ -47,11 +72,11 @@ def _delimited_tables(text: str, delimiter: str) -> list[Table]:
     loose: list[Row] = []
     for row in _delimited_rows(text, delimiter):
         if is_header(row.cells, above=tables[-1].header.cells if tables else ()):
-            # A long table may repeat its header.
-            if loose or not tables or row.cells != tables[-1].header.cells:
-                title = " ".join(cell for each in loose for cell in each.cells if cell)
+            # A title with a comma in it may look like a header, and a long table may repeat its header.
+            above = [tables[-1].title, *tables.pop().header.cells] if tables and not tables[-1].rows else []
+            title, loose = " ".join(filter(None, [*above, *(cell for each in loose for cell in each.cells)])), []
+            if title or not tables or row.cells != tables[-1].header.cells:
                 tables.append(Table(title, title, row, [], "," if delimiter == ";" else "."))
-            loose = []
         elif tables and sum(map(bool, row.cells)) > 1:
             tables[-1].rows.extend([*loose, row])
             loose = []
@@ -63,8 +88,6 @@ def _delimited_tables(text: str, delimiter: str) -> list[Table]:
 
 
 def _delimited_rows(text: str, delimiter: str) -> Iterator[Row]:
-    if delimiter not in text:
-        return
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -80,21 +103,19 @@ def _delimited_rows(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _markdown_tables(text: str) -> Iterator[Table]:
-    # Most cells hold no markup, and parsing it for each would take most of the time.
-    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse(text)
     lines = text.split("\n")
     title, paragraph, rows, width = "", "", list[Row](), 0
     for before, token in pairwise(tokens):
         if before.type == "heading_open":
-            title, paragraph, width = _plain(parser, token.content), "", 0
+            title, paragraph, width = _plain(token.content), "", 0
         elif before.type == "paragraph_open" and token.map:
             paragraph = token.content
             _require_no_rows(paragraph, token.map[0] + 1, width)
         elif token.type == "tr_open" and token.map:
             rows.append(Row(token.map[0] + 1, []))
         elif before.type in ("th_open", "td_open"):
-            rows[-1].cells.append(_plain(parser, token.content))
+            rows[-1].cells.append(_plain(token.content))
         elif token.type == "table_close":
             header, *body = rows
             body = [_as_written(row, lines[row.line - 1]) for row in body if any(row.cells)]
@@ -106,10 +127,8 @@ def _require_no_rows(paragraph: str, first_line: int, width: int) -> None:
     """Markdown takes the rows of a broken table for prose, and they would be lost. `width` is the last table's."""
     has_rule = _DELIMITER_ROW.search(paragraph)
     for line, cells in enumerate(map(_split, paragraph.split("\n")), first_line):
-        if (has_rule or len(cells) == width) and any(parse_time(_tidy(cell)) for cell in cells):
-            fix = (
-                "give its header as many cells as the dashes" if has_rule else "remove the blank line or comment above"
-            )
+        if (has_rule or len(cells) == width) and any(parse_number(_tidy(cell)) for cell in cells):
+            fix = "give its header as many cells as the dashes" if has_rule else "remove the gap or comment above"
             raise Unreadable(f"line {line} is a row outside its table; {fix}")
 
 
@@ -123,11 +142,10 @@ def _split(line: str) -> list[str]:
     return re.split(r"(?<!\\)\|", line.strip(" \t>").removeprefix("|").removesuffix("|"))
 
 
-def _plain(parser: MarkdownIt, markdown: str) -> str:
-    if not _MARKUP.search(markdown):
-        return _tidy(markdown)
-    parts = parser.parseInline(markdown)[0].children or []
-    return _tidy("".join(part.content if part.type != "html_inline" else " " for part in parts))
+def _plain(markdown: str) -> str:
+    # Most cells hold no markup, and parsing it for each would take most of the time.
+    parts = _INLINE.parseInline(markdown)[0].children if _MARKUP.search(markdown) else None
+    return _tidy("".join(" " if part.type == "html_inline" else part.content for part in parts) if parts else markdown)
 
 
 def _tidy(cell: str) -> str:

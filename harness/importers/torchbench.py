@@ -1,13 +1,12 @@
 """TorchBench's two kinds of JSON: pytest-benchmark's, and a userbenchmark's metrics."""
 
-import json
 import re
 from collections import Counter
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from harness.importers.readings import UNNAMED, Reading, Readings, Unreadable, usable_time
+from harness.importers.readings import UNNAMED, Reading, Readings, Unreadable, usable
 
 _TEST_NAME = re.compile(r"test_(?P<test>eval|train)\[(?P<model>.+)-(?P<device>cpu|cuda|mps|xpu|hpu)(-(?P<mode>\w+))?\]")
 _METRIC_NAME = re.compile(
@@ -58,25 +57,14 @@ class _Test(NamedTuple):
     device: str | None
 
 
-def read_torchbench(text: str) -> Readings:
-    try:
-        # Python writes NaN into these files, and only its own parser reads that.
-        document = json.loads(text)
-        if not isinstance(document, dict):
-            document = {}
-        if "benchmarks" in document:
-            return _pytest_benchmark(msgspec.convert(document, _PytestBenchmark, strict=False))
-        if "metrics" in document:
-            return _userbenchmark(msgspec.convert(document, _UserBenchmark))
-    except msgspec.ValidationError as error:
-        raise Unreadable(f"it is not as TorchBench writes it ({error}); give the file unedited") from error
-    except (ValueError, RecursionError, OverflowError) as error:
-        raise Unreadable(f"it is cut off, or is not JSON ({error}); copy it again from the original") from error
-    if document.keys() & {"cells", "planned", "format_version"}:
-        raise Unreadable("it is a report or a part of a run; give the run's folder")
-    raise Unreadable(
-        "it has neither pytest-benchmark's `benchmarks` nor a userbenchmark's `metrics`; give one of those"
-    )
+def is_torchbench(document: dict[str, Any]) -> bool:
+    return "benchmarks" in document or "metrics" in document
+
+
+def read_torchbench(document: dict[str, Any]) -> Readings:
+    if "benchmarks" in document:
+        return _pytest_benchmark(msgspec.convert(document, _PytestBenchmark, strict=False))
+    return _userbenchmark(msgspec.convert(document, _UserBenchmark))
 
 
 def _pytest_benchmark(file: _PytestBenchmark) -> Readings:
@@ -88,7 +76,7 @@ def _pytest_benchmark(file: _PytestBenchmark) -> Readings:
         reading = Reading(
             _row_name(match) if match else benchmark.name,
             UNNAMED,
-            "the file gives no time" if mean is None else usable_time(1e3 * mean, mean),
+            "the file gives no time" if mean is None else usable(1e3 * mean, mean),
             dtype=str(precision) if precision else None,
             variant=f"batch size {batch}" if batch else None,
         )
@@ -118,7 +106,7 @@ def _userbenchmark(file: _UserBenchmark) -> Readings:
 def _latency(value: object) -> float | str:
     """In milliseconds. A test that did not run has its reason there, such as not_implemented or an exception."""
     try:
-        return usable_time(float(str(value)), value)
+        return usable(float(str(value)), value)
     except ValueError:
         return "the file gives no time" if value in (None, "") else f"the file gives {value!r:.200}"
 

@@ -20,9 +20,6 @@ _LEAST_DELAYED_S = 1.0
 
 
 class Method(ABC):
-    # The program that its workers run.
-    worker_module = "harness.worker"
-
     @abstractmethod
     def measure(self, row: RowSampler) -> None:
         """Gives each sample its turns and evidence, or a fault. The workers are up."""
@@ -44,8 +41,7 @@ class StepMethod(Method):
             self.take_turns(row)
         # Before any step that only some scenarios take, so that all give the output of the same one.
         gather_evidence(row)
-        untested = [each for each in row.alive() if row.pool.owner_of(each) not in row.pool.tested]
-        prove_waiting(row, row.alive() if row.task.is_new else untested)
+        prove_waiting(row, row.alive() if row.task.is_new else row.untested())
         if row.task.is_new:
             with row.once_only():
                 watch_card(row)

@@ -1,6 +1,6 @@
 """The workers of one round."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -50,8 +50,7 @@ class WorkerPool:
         # By scenario: how long its server took to start.
         self._running: dict[str, float | None] = {}
         self._workers: dict[WorkerId, Startup] = {}
-        # What those workers can load.
-        self._workloads: dict[WorkerId, tuple[str, ...]] = {}
+        self._starts: dict[WorkerId, rpc.StartWorker] = {}
         self._cannot_start: dict[str, Fault] = {}
 
     def ask_all[T](self, requests: Sequence[Request[T]], in_order: bool = False) -> list[T | Fault]:
@@ -90,13 +89,14 @@ class WorkerPool:
                 if not (probes and link_problem(link, self._round, request.scenario)):
                     return
 
-    def start(self, workers: Mapping[WorkerId, tuple[str, ...]], module: str) -> dict[WorkerId, Fault]:
+    def start(self, starts: Sequence[rpc.StartWorker]) -> dict[WorkerId, Fault]:
         """Leaves just these up, each after its server and able to load its workloads. Gives the faults of the rest."""
-        owners = {self.owner_of(worker): workloads for worker, workloads in workers.items()}
+        workers = [each.worker for each in starts]
+        owners = {self.owner_of(each.worker): replace(each, worker=self.owner_of(each.worker)) for each in starts}
         wanted = {each.scenario for each in owners}
-        outdated = {each.scenario for each, own in owners.items() if self._workloads.get(each, own) != own}
+        outdated = {each.scenario for each, own in owners.items() if self._starts.get(each, own) != own}
         self.stop(self._running.keys() - (wanted - outdated))
-        self._workloads |= owners
+        self._starts |= owners
         with self.stopwatch.adding_to(self.startups_s):
             self.ask_all([rpc.StopWorker(each) for each in self._workers if each not in owners])
             self._keep_only(owners)
@@ -104,7 +104,7 @@ class WorkerPool:
             self._running |= dict.fromkeys(down)
             self._running |= self._needed([rpc.StartServer(name) for name in sorted(down)])
             new = [each for each in owners if each not in self._workers and each.scenario not in self._cannot_start]
-            startups = self.ask_all([rpc.StartWorker(each, module, owners[each]) for each in new])
+            startups = self.ask_all([owners[each] for each in new])
         for owner, startup in zip(new, startups, strict=True):
             if isinstance(startup, Fault):
                 self._cannot_start[owner.scenario] = startup

@@ -8,13 +8,21 @@ from typing import Protocol
 from harness.measure.budget import Budget
 from harness.measure.pool import Stopwatch, WorkerPool
 from harness.measure.shared_workers import SharedWorkers
-from harness.plan.model import Scenario, Workload
-from harness.results.records import CellSample, Round, Run
+from harness.plan.model import Command, LlmServer, Scenario, Workload
+from harness.results.records import CellSample, Round, Run, WorkerId
 from harness.results.store import RunWriter
 from harness.rpc import requests as rpc
 from harness.rpc.requests import Agent, require, require_all
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+_WORKER_MODULES: dict[type, str] = {Command: "harness.worker.command", LlmServer: "harness.worker.serving"}
+
+
+def _process_of(workload: Workload) -> str | None:
+    """Shipped models share one, and so do a server's concurrencies. A user's code may change anything in its own."""
+    if isinstance(workload.source, LlmServer):
+        return workload.source.name
+    return workload.name if workload.is_users or isinstance(workload.source, Command) else None
 
 
 class Progress(Protocol):
@@ -56,10 +64,9 @@ class Rounds(ABC):
         """Starts that are spread evenly meet every part of a cycle, which a few random ones may not."""
         return (random.Random(self._run.header.started).random() + measured.number * _GOLDEN_RATIO) % 1
 
-    def _loadable_with(self, workload: Workload) -> tuple[str, ...]:
-        """A user's code may change anything in its process, so it shares that with no other workload."""
-        shipped = [each for each in self._plan.workloads if not each.is_users]
-        return tuple(each.name for each in ([workload] if workload.is_users else shipped))
+    def _start_for(self, worker: WorkerId, workload: Workload) -> rpc.StartWorker:
+        together = (each.name for each in self._plan.workloads if _process_of(each) == _process_of(workload))
+        return rpc.StartWorker(worker, _WORKER_MODULES.get(type(workload.source), "harness.worker"), tuple(together))
 
     def _expect(self, left_s: float) -> None:
         if not self._budget.is_binding:

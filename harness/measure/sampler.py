@@ -115,6 +115,10 @@ class RowSampler:
             each for each in workers if each in self.samples and not self.samples[each].fault and self.pool.is_up(each)
         ]
 
+    def untested(self) -> list[WorkerId]:
+        """Those whose process has not yet shown that its steps wait for the server."""
+        return [each for each in self.alive() if self.pool.owner_of(each) not in self.pool.tested]
+
     def ask[T](self, request: ToWorker[T]) -> T | None:
         return dict(self.ask_all([request])).get(request.worker)
 

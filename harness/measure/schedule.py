@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from harness.analysis.checks import CHECK_COST_S
 from harness.analysis.history import History
+from harness.analysis.intervals import MIN_ROUNDS
 from harness.analysis.method_cautions import method_changes
 from harness.analysis.steadiness import LONG_TURNS
 from harness.analysis.stopping import Need, needs
@@ -14,10 +15,13 @@ from harness.measure.sampler import RowSampler, RowTask
 from harness.plan.model import Scenario, Workload
 from harness.results.records import CellSample, Round
 
+_SLOW_START_S = 5
+
 
 class Schedule(Rounds):
     def complete(self) -> None:
         self._said: set[str] = set()
+        self._has_announced_start = False
         while True:
             history = History(self._run)
             rows = self._next_rows(history)
@@ -83,12 +87,21 @@ class Schedule(Rounds):
             present = [each for each in self._plan.scenarios if any(each in own for _, own, _ in groups[key])]
             pool.prepare_links(present)
             for task, own, method in groups[key]:
-                self._report(measured, task.workload.name)
+                self._report(measured, task.workload.name + f" under {own[0].label}" * bool(key))
                 self._save(measured, measured.samples, self._sample_within_memory(pool, task, own, method, bool(key)))
             self._stop(pool, present)
             pool.probe_links_again(present)
         self._budget.startup_s = sum(pool.startups_s)
         self._save(measured, measured.samples, [])
+
+    def _announce_start(self, seconds: float) -> None:
+        if seconds > _SLOW_START_S and not self._has_announced_start:
+            self._has_announced_start = True
+            round_s = seconds * len(self._plan.scenarios)
+            self._progress.say(
+                f"The server took {seconds:.0f} s to start. A round starts it afresh in each scenario, so starts alone "
+                f"will take about {round_s:.0f} s a round, and an interval takes {MIN_ROUNDS} rounds."
+            )
 
     def _sample_within_memory(
         self, pool: WorkerPool, task: RowTask, scenarios: list[Scenario], method: str, alone: bool
@@ -109,9 +122,11 @@ class Schedule(Rounds):
     ) -> list[CellSample]:
         samples = [CellSample(task.workload.name, each.name, name, alone=alone) for each in scenarios]
         method, row = method_named(name), RowSampler(task, pool, samples)
-        workers = dict.fromkeys(row.samples, self._loadable_with(task.workload))
-        for worker, fault in pool.start(workers, method.worker_module).items():
+        began_s = self._stopwatch.elapsed_s()
+        for worker, fault in pool.start([self._start_for(each, task.workload) for each in row.samples]).items():
             row.samples[worker].fault = fault
+        if task.workload.runs_alone and row.alive():
+            self._announce_start(self._stopwatch.elapsed_s() - began_s)
         with self._stopwatch.adding_to(task.cost.whole_s):
             method.measure(row)
         if all(sample.fault or pool.is_up(worker) for worker, sample in row.samples.items()):

@@ -19,7 +19,7 @@ class SharedWorkers:
         self._links = {each.name: each.link for each in plan.scenarios}
         self.owners = {each.name: each.name for each in plan.scenarios}
         # Where steps may differ, each point must run the same ones as native, and so needs a process of its own.
-        if all(each.repeats_one_step for each in plan.workloads):
+        if all(each.repeats_one_step and not each.runs_alone for each in plan.workloads):
             points = [each for each in plan.scenarios if each.swept and not each.runs_alone]
             self.owners |= {each.name: next(low.name for low in points if low.layer == each.layer) for each in points}
 

@@ -98,7 +98,7 @@ class TenantSchedule(Rounds):
         starts.sort(key=lambda each: not pool.is_up(each.worker))
         # Such a product may find its process by watching which one appears on the card.
         for count in range(1, len(starts) + 1) if column.mode.exclusive else [len(starts)]:
-            faults = pool.start({each.worker: each.workloads for each in starts[:count]}, starts[0].module)
+            faults = pool.start(starts[:count])
             for worker, fault in faults.items():
                 row.samples[worker].fault = fault
         return row
@@ -151,5 +151,4 @@ class TenantSchedule(Rounds):
 
     def _start_of(self, column: Scenario, tenant: int) -> rpc.StartWorker:
         worker = WorkerId(self._plan.scenario_of(column, tenant).name, tenant)
-        workloads = self._loadable_with(self._plan.workload_of(tenant))
-        return rpc.StartWorker(worker, method_named(METHOD).worker_module, workloads)
+        return self._start_for(worker, self._plan.workload_of(tenant))

@@ -57,6 +57,7 @@ _UNGROUPED = {
     "bert-qa": Entry(
         "text", "fp32", "BERT-Large QA, single stream (LoadGen)", ("mlperf_loadgen", "loadgen"), uses_loadgen=True
     ),
+    "llm-serve": Entry("served", "fp16", "1B-parameter Llama behind `transformers serve`", ("fastapi", "serving")),
     "train-bert": Entry("text", "fp32", "One AdamW step of BERT-Base, 8 × 128 tokens", trains=True),
 }
 

@@ -6,6 +6,8 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from harness.plan.measures import Measure
+
 NATIVE = "native"
 
 ModeName = Literal["ngpu", "local", "remote"]
@@ -159,6 +161,11 @@ class Scenario(Frozen, frozen=True):
         return self.link.rtt_s if self.link and not self.link.packet_loss else 0.0
 
     @property
+    def has_own_device(self) -> bool:
+        """Its product adds a kind of device to torch."""
+        return (self.mode.device or "{device}").partition(":")[0] not in ("cuda", "cpu", "{device}")
+
+    @property
     def uses_network(self) -> bool:
         return self.layer is not None and (self.layer.has_port or self.mode.binds_all)
 
@@ -179,7 +186,19 @@ class HubModel(Frozen, frozen=True, tag="hub"):
 class Command(Frozen, frozen=True, tag="command"):
     line: str
     directory: str
-    pattern: str | None = None
+    patterns: tuple[str, ...] = ()
+
+
+class LlmServer(Frozen, frozen=True, tag="server"):
+    """An OpenAI-compatible server, and the requests that it is sent."""
+
+    name: str
+    # None for the shipped one.
+    line: str | None
+    directory: str
+    prompt_tokens: Count
+    output_tokens: Count
+    concurrency: Annotated[int, Meta(ge=1)] = 1
 
 
 class Workload(Frozen, frozen=True):
@@ -187,7 +206,7 @@ class Workload(Frozen, frozen=True):
     # None leaves the precision to the user's own code.
     dtype: DType | None
     # None for one from the catalogue.
-    source: UserFunction | HubModel | Command | None = None
+    source: UserFunction | HubModel | Command | LlmServer | None = None
     # The figure that its row shows.
     metric: str = "step_time"
     statistic: Statistic = "mean"
@@ -198,11 +217,32 @@ class Workload(Frozen, frozen=True):
     caption: str | None = None
     # What its name leaves open, and two cells must share to be the same work.
     identity: dict[str, str] = {}
+    # Where it gives several figures, each has a row.
+    measures: tuple[Measure, ...] = ()
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(self.metric, self.statistic)
 
     @property
     def is_users(self) -> bool:
-        """Its code is unknown, so it gets a process of its own and a steady-state check."""
+        """Its code is unknown, so it gets a process of its own."""
         return isinstance(self.source, UserFunction)
+
+    @property
+    def may_be_unsteady(self) -> bool:
+        """Even natively, and so it gets a steady-state check."""
+        return self.is_users or (isinstance(self.source, LlmServer) and self.source.line is not None)
+
+    @property
+    def runs_alone(self) -> bool:
+        """A server may take most of the card, so only one scenario's is up at a time."""
+        return isinstance(self.source, LlmServer)
+
+    @property
+    def concurrency(self) -> int:
+        """How many of its steps are under way at once."""
+        return self.source.concurrency if isinstance(self.source, LlmServer) else 1
 
     @property
     def repeats_one_step(self) -> bool:

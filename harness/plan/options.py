@@ -7,8 +7,11 @@ from msgspec import Struct
 from harness.errors import UsageError
 
 Text = str | None
+Texts = tuple[str, ...] | None
 # These take names separated by commas, and a flag that is repeated adds to them.
-LISTS = ("scenarios", "models", "vgpu", "rtt", "tenants", "shares")
+LISTS = ("scenarios", "models", "vgpu", "rtt", "tenants", "shares", "concurrency")
+# These keep each value of a repeated flag apart.
+REPEATED = ("command", "pattern", "set")
 # A model that is bound by its launches, beside one that fills the card.
 DEFAULT_TENANTS = "hf_Bert,BERT_pytorch"
 # These belong to one verb.
@@ -36,8 +39,11 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     ci_width: Annotated[Text, Help("PCT", "Stop at this half-width of the time ratio. Default: 2%.")] = None
     time_budget: Annotated[Text, Help("TIME", "For the whole run. Default: until every cell has an interval.")] = None
     timeout: Annotated[Text, Help("TIME", "For one start-up, or one cell in one round. Default: 10m.")] = None
-    command: Annotated[Text, Help("'PROGRAM'", "Time this shell command whole, in place of models.")] = None
-    pattern: Annotated[Text, Help("REGEX", "Take the time from the command's output: one group, the number.")] = None
+    command: Annotated[Texts, Help("'PROGRAM'", "Time this shell command in place of models; may be repeated.")] = None
+    pattern: Annotated[Texts, Help("REGEX", "Take a time or rate from its output; may be repeated.")] = None
+    llm_server: Annotated[Text, Help("'PROGRAM'", "Start this OpenAI-compatible server on {port}, and time it.")] = None
+    concurrency: Annotated[Text, Help("1,8", "Requests at once. Default: 1,8; for llm-serve and tenants, 1.")] = None
+    tokens: Annotated[Text, Help("INxOUT", "Of a request. Default: 512x128; fewer for llm-serve.")] = None
     server: Annotated[Text, Help("HOST:PORT", "Use a server that already runs, through the relay.")] = None
     interface: Annotated[Text, Help("NAME", "Put netem on this interface, for the product's port alone.")] = None
     client_host: Annotated[Text, Help("ssh://HOST|k8s://NAMESPACE", "Run the workers there. Default: here.")] = None
@@ -45,7 +51,7 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     rtt: Annotated[Text, Help("A,B", "The RTTs to add. Default: 0,0.6ms,2ms,10ms.")] = None
     max_loss: Annotated[Text, Help("PCT", "The loss that you can accept. Default: 10%.")] = None
     config: Annotated[Text, Help("FILE", "Products' and hosts' settings. Default: harness.toml, if it exists.")] = None
-    set: Annotated[tuple[str, ...] | None, Help("PRODUCT.NAME=VALUE", "One product setting; may be repeated.")] = None
+    set: Annotated[Texts, Help("PRODUCT.NAME=VALUE", "One product setting; may be repeated.")] = None
 
     @property
     def verb(self) -> str:
@@ -58,6 +64,10 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     @property
     def in_pods(self) -> bool:
         return (self.client_host or "").startswith("k8s://")
+
+
+def default_tenants(has_server: bool) -> str:
+    return DEFAULT_TENANTS.replace("hf_Bert", "llm-server") if has_server else DEFAULT_TENANTS
 
 
 def split_list(text: str | None, flag: str) -> list[str]:

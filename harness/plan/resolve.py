@@ -13,10 +13,11 @@ from harness.plan.model import NATIVE, DType, GradMode, Layer, Network, Plan, Sc
 from harness.plan.network import choose_network, parse_server
 from harness.plan.options import Options, split_list
 from harness.plan.products import PRODUCTS, Product
+from harness.plan.programs import USERS_SERVER, check_programs, command_workloads
 from harness.plan.scenarios import Products, as_columns, named_scenario, swept_scenarios
 from harness.plan.tenants import check_sharing, for_tenants, resolve_tenants, shares_of
 from harness.plan.units import parse_fraction, parse_seconds
-from harness.plan.workloads import command_workload, resolve_workloads
+from harness.plan.workloads import Settings, distinct, resolve_workloads
 
 DEFAULT_SCENARIOS = "native,same-az,cross-az"
 # TorchBench's.
@@ -45,18 +46,20 @@ class Capabilities(Protocol):
 def resolve(options: Options, scenarios: tuple[Scenario, ...], machine: Capabilities) -> Plan:
     device = resolve_device(options.device, machine)
     on_gpu, ci_width = device != "cpu", parse_fraction(_given(options.ci_width, "2%"), "--ci-width")
-    dtype = _choice(options.dtype, get_args(DType), "--dtype")
+    size: Size = _choice(options.size, get_args(Size), "--size") or ("full" if on_gpu else "small")
+    settings = Settings(options, _choice(options.dtype, get_args(DType), "--dtype"), size, on_gpu)
     if options.tenants is None:
-        tenants, workloads = tuple[Tenant, ...](), _workloads(options, scenarios, dtype, on_gpu)
+        tenants, workloads = tuple[Tenant, ...](), _workloads(settings)
     else:
-        tenants, workloads = resolve_tenants(options, dtype, on_gpu)
+        tenants, workloads = resolve_tenants(settings)
+    check_programs(options, workloads, scenarios)
     usual_budget = ("3m" if tenants else "5m") if on_gpu else "40s"
     plan = Plan(
         scenarios=scenarios,
         workloads=workloads,
         tenants=tenants,
         device=device,
-        size=_choice(options.size, get_args(Size), "--size") or ("full" if on_gpu else "small"),
+        size=size,
         grad_mode=_grad_mode(scenarios),
         ci_width=ci_width,
         least_half_width=0.0 if options.command else min(_LOOP_ACCURACY, ci_width / 2),
@@ -134,21 +137,19 @@ def _with_its_needs(scenario: Scenario, options: Options) -> Scenario:
     return replace(scenario, runs_alone=cannot_share or options.command is not None, warm_up_s=burst_s)
 
 
-def _workloads(
-    options: Options, scenarios: tuple[Scenario, ...], dtype: DType | None, on_gpu: bool
-) -> tuple[Workload, ...]:
-    if options.command is None:
-        if options.pattern is not None:
-            raise UsageError("--pattern reads a command's output; add --command")
-        return resolve_workloads(split_list(options.models, "--models") or ["suite"], dtype, on_gpu)
-    if options.models or dtype or options.size:
-        raise UsageError("--command chooses its own model; leave out --models, --dtype and --size")
-    for layer in (scenario.layer for scenario in scenarios if scenario.layer and scenario.mode.imports):
-        raise UsageError(
-            f"{layer.product} cannot wrap a command, because a program has to import it and use its device; "
-            "pass the model as --models file.py:fn, or choose another --vgpu"
-        )
-    return (command_workload(options.command, options.pattern, options.runs_here),)
+def _workloads(settings: Settings) -> tuple[Workload, ...]:
+    options = settings.options
+    is_tuned = settings.dtype or options.size
+    if options.command is not None:
+        if options.models or is_tuned or options.llm_server is not None:
+            raise UsageError("--command chooses its own model; leave out --models, --llm-server, --dtype and --size")
+        return tuple(command_workloads(options))
+    if options.pattern is not None:
+        raise UsageError("--pattern reads a command's output; add --command")
+    if options.llm_server is not None and is_tuned and not options.models:
+        raise UsageError("--llm-server chooses its own model; leave out --dtype and --size")
+    names = split_list(options.models, "--models") + [USERS_SERVER] * (options.llm_server is not None)
+    return distinct(resolve_workloads(names or ["suite"], settings))
 
 
 def _given(value: str | None, default: str) -> str:

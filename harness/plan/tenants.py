@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from harness.errors import UsageError
 from harness.plan.catalogue import GROUPS
 from harness.plan.config import parse_assignment
-from harness.plan.model import DType, Scenario, Tenant, Workload
+from harness.plan.model import LlmServer, Scenario, Tenant, Workload
 from harness.plan.options import Options, split_list
 from harness.plan.units import parse_fraction
-from harness.plan.workloads import resolve_workloads
+from harness.plan.workloads import Settings, distinct, resolve_workloads
 
 MIN_TENANTS, MAX_TENANTS = 2, 8
 # Nearer to its full rate, a queue takes too long to reach its usual length.
@@ -44,19 +44,18 @@ def shares_of(options: Options) -> tuple[int, ...]:
     return tuple(int(item.rstrip(" %")) for item in items)
 
 
-def resolve_tenants(
-    options: Options, dtype: DType | None, on_gpu: bool
-) -> tuple[tuple[Tenant, ...], tuple[Workload, ...]]:
+def resolve_tenants(settings: Settings) -> tuple[tuple[Tenant, ...], tuple[Workload, ...]]:
     """Also gives their workloads, each once."""
-    names, shares = _names(options), shares_of(options)
-    workloads = resolve_workloads(names, dtype, on_gpu)
-    tenants = (
-        Tenant(resolve_workloads([name], dtype, on_gpu)[0].name, shares[index] if shares else None)
-        for index, name in enumerate(names)
-    )
-    first, *others = tenants
+    options = settings.options
+    workloads, shares = resolve_workloads(_names(options), settings), shares_of(options)
+    first, *others = (Tenant(each.name, shares[index] if shares else None) for index, each in enumerate(workloads))
+    if options.load is not None and isinstance(workloads[0].source, LlmServer):
+        raise UsageError("--load is for a first tenant that is a model; a server's load is its --concurrency")
     # A tenant runs its steps in a plain loop, and so does not take them from LoadGen.
-    plain = (replace(each, metric="step_time", statistic="mean", method=None, caption=None) for each in workloads)
+    plain = (
+        replace(each, metric="step_time", statistic="mean", method=None, caption=None) if each.caption else each
+        for each in distinct(workloads)
+    )
     return (replace(first, load=_load(options)), *others), tuple(plain)
 
 

@@ -1,6 +1,7 @@
 """Quantities as users write them. A number without its unit is refused, since 1 could be 1 ms or 1 s."""
 
 import re
+from typing import NamedTuple
 
 from harness.errors import UsageError
 
@@ -23,6 +24,11 @@ UNIT = "|".join(sorted(MILLISECONDS, key=len, reverse=True))
 # Straight after a time, these letters can mean nothing else.
 MILLISECONDS_AFTER_A_TIME = MILLISECONDS | {"m": MILLISECONDS["min"], "h": MILLISECONDS["hour"]}
 _SECONDS = {name: scale / 1e3 for name, scale in MILLISECONDS_AFTER_A_TIME.items()}
+_PER = r"(?: ?/ ?|(?:^|[ _])per[ _])"
+_TIME_UNIT = re.compile(rf"({UNIT})(?:{_PER}(?!(?:{UNIT})$)[^\W\d_]+)?", re.IGNORECASE)
+# Seconds in a second, as of audio, may be better high or low.
+_RATE_UNIT = re.compile(rf"(?!(?:{UNIT}){_PER})([^\W\d_]*){_PER}({UNIT})(/user|/gpu)?", re.IGNORECASE)
+_NAMED_RATES = {"fps": "frames/s", "qps": "queries/s", "rps": "requests/s", "hz": "1/s"}
 # tc reads "mbps" as bytes and most people read it as bits, so it is not accepted.
 _BITS_PER_SECOND = {
     prefix + unit: scale
@@ -31,16 +37,33 @@ _BITS_PER_SECOND = {
 }
 
 
+class Unit(NamedTuple):
+    """Of a time or a rate."""
+
+    # To milliseconds, or for a rate to its items a second.
+    scale: float
+    # Such as "tok/s". None for a time.
+    rate: str | None = None
+
+
+def unit_named(text: str) -> Unit | None:
+    """As in "ms", "ms/token", "tok/s", "requests per minute", "tokens_per_s" or "fps"."""
+    # A pattern that ignores case takes the Turkish letters for an i, and case folding does not.
+    text = text.strip().replace("\u0130", "I").replace("\u0131", "i")
+    if time := _TIME_UNIT.fullmatch(text):
+        return Unit(MILLISECONDS[time[1].casefold()])
+    if rate := _RATE_UNIT.fullmatch(text):
+        return Unit(1e3 / MILLISECONDS[rate[2].casefold()], f"{rate[1] or 1}/s{rate[3] or ''}")
+    return Unit(1.0, name) if (name := _NAMED_RATES.get(text.casefold())) else None
+
+
+def is_a_figure(value: float) -> bool:
+    """In milliseconds or items a second: as a time, a nanosecond to thirty years. No ratio of two such overflows."""
+    return 1e-6 <= value <= 1e12
+
+
 def parse_seconds(text: object, what: str, example: str = "2ms") -> float:
     return _parse(text, _SECONDS, f"{what} needs a number and a unit (us, ms, s, m or h), such as {example!r}")
-
-
-def unit_of_group(pattern: re.Pattern[str]) -> float | None:
-    """In milliseconds, from the end of its group's name, as in (?P<latency_ms>...)."""
-    name = next(iter(pattern.groupindex), "").casefold()
-    if re.search(rf"(^|_)per_({UNIT})$", name):
-        raise UsageError(f"--pattern names a rate, {name}; a loss needs a time, so match one")
-    return MILLISECONDS.get(name.rpartition("_")[2])
 
 
 def parse_bit_rate(text: object, what: str) -> float:

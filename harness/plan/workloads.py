@@ -1,58 +1,60 @@
-"""Resolves `--models` and `--command`."""
+"""Resolves `--models`."""
 
 import ast
 import hashlib
-import os
 import re
 import symtable
 from importlib.util import decode_source
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.errors import UsageError
 from harness.plan.catalogue import CATALOGUE, GROUPS
 from harness.plan.files import read_bytes, unknown, user_path
-from harness.plan.model import Command, DType, HubModel, UserFunction, Workload
-from harness.plan.units import unit_of_group
+from harness.plan.model import DType, HubModel, Size, UserFunction, Workload
+from harness.plan.options import Options
+from harness.plan.programs import SHIPPED_SERVER, USERS_SERVER, server_workloads
 from harness.plan.user_files import digest_of, local_imports
 
-_SCRIPT = re.compile(r"(?<![\w./-])[\w./-]+\.(?:py|sh)\b")
 _HUB_MODEL = re.compile(r"hf:(.+?)(?:@([1-9][0-9]{0,4})(?:x([1-9][0-9]{0,6}))?)?")
 
 
-def resolve_workloads(items: list[str], dtype: DType | None, on_gpu: bool) -> tuple[Workload, ...]:
-    workloads: dict[str, Workload] = {}
+class Settings(NamedTuple):
+    """What a workload depends on beside its name."""
+
+    options: Options
+    dtype: DType | None
+    size: Size
+    on_gpu: bool
+
+
+def resolve_workloads(items: list[str], settings: Settings) -> list[Workload]:
+    """With any repeats."""
+    options, dtype, size, on_gpu = settings
+    workloads: list[Workload] = []
     for name in (member for item in items for member in GROUPS.get(item, [item])):
-        workload = _resolve(name, dtype, on_gpu)
-        if workloads.setdefault(workload.name, workload) != workload:
+        if name in (SHIPPED_SERVER, USERS_SERVER):
+            workloads += server_workloads(name, options, _precision(SHIPPED_SERVER, dtype, on_gpu), size)
+        else:
+            workloads.append(_resolve(name, dtype, on_gpu))
+    return workloads
+
+
+def distinct(workloads: list[Workload]) -> tuple[Workload, ...]:
+    by_name: dict[str, Workload] = {}
+    for workload in workloads:
+        if by_name.setdefault(workload.name, workload) != workload:
             raise UsageError(f"two workloads are named {workload.name!r}; rename one of the files")
-    return tuple(workloads.values())
+    return tuple(by_name.values())
 
 
-def command_workload(line: str, pattern: str | None, runs_here: bool) -> Workload:
-    if not line.strip():
-        raise UsageError("--command is empty; give the program to time, in quotes")
-    try:
-        compiled = re.compile("()" if pattern is None else pattern)
-    except (re.error, OverflowError) as error:
-        raise UsageError(f"--pattern is not a regular expression: {error}; correct it") from error
-    if compiled.groups != 1:
-        raise UsageError(r"--pattern needs one group, around the number; write it like 'time: ([\d.]+) s'")
-    unit_of_group(compiled)
-    identity = {"command": line, "--pattern": pattern or "none"}
-    scripts = [Path(word) for word in _SCRIPT.findall(line) if runs_here and os.access(word, os.R_OK)]
-    if files := {
-        f"{each}:{name}": path for each in filter(Path.is_file, scripts) for name, path in local_imports(each).items()
-    }:
-        identity["scripts"] = digest_of(files)
-    # On another host it starts where a login does.
-    command = Command(line, str(Path.cwd()) if runs_here else ".", pattern)
-    metric = "wall_time" if pattern is None else "reported_time"
-    return Workload("command", None, command, metric, method="command", identity=identity)
+def _precision(shipped: str, dtype: DType | None, on_gpu: bool) -> DType:
+    return dtype or (CATALOGUE[shipped].gpu_dtype if on_gpu else "fp32")
 
 
 def _resolve(item: str, dtype: DType | None, on_gpu: bool) -> Workload:
     if entry := CATALOGUE.get(item):
-        precision = dtype or (entry.gpu_dtype if on_gpu else "fp32")
+        precision = _precision(item, dtype, on_gpu)
         if entry.uses_loadgen:
             return Workload(
                 item, precision, None, "query_latency", "p90", method="loadgen", caption=entry.loadgen_caption

@@ -1,7 +1,13 @@
 """What the plots of losses, step times and sweeps show."""
 
+from collections.abc import Iterator
+from itertools import groupby
+
+from msgspec.structs import replace
+
 from harness.analysis.intervals import Loss
 from harness.analysis.model import Cell, Summary
+from harness.plan.measures import at_concurrency, figure_row
 from harness.plan.model import NATIVE
 from harness.report.figures import write_absence
 from harness.report.panels import Chart, Curve, LossPanel, LossRow, Panel, RttPanel, StepPanel, StepRow, rounded
@@ -53,6 +59,10 @@ def _loss_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Los
         return LossRow(label, rounded(loss.pct, loss.low_pct, loss.high_pct), text, is_average)
 
     averaged = [name for name in models if name not in summary.set_apart]
+    set_apart = [name for name in models if name in summary.set_apart]
+    figures_of = {
+        each.workload: at_concurrency(each.figure_of, each.concurrency) for each in summary.cells if each.figure_of
+    }
     panels = []
     for column in summary.columns_with_losses:
         colour = summary.columns.index(column)
@@ -61,10 +71,20 @@ def _loss_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Los
         ordered = [rows[name] for name in averaged]
         if len(averaged) > 1 and not summary.sharings:
             ordered.append(row("Average", column.averages[0].loss if column.averages else None, "-", is_average=True))
-        panels.append((column.label, colour, ordered + [rows[name] for name in models if name in summary.set_apart]))
+        panels.append((column.label, colour, [*ordered, *_grouped([rows[name] for name in set_apart], figures_of)]))
     percents = [percent for _, _, rows_of in panels for each in rows_of for percent in each.percents]
     span = min([0.0, *percents]), max([0.0, *percents])
     return [LossPanel(*panel, span) for panel in panels if percents]
+
+
+def _grouped(rows: list[LossRow], figures_of: dict[str, str]) -> Iterator[LossRow]:
+    """A program's name stands once, above its figures, where it would crowd out theirs."""
+    for name, own in groupby(rows, lambda row: figures_of.get(row.label)):
+        if name is None:
+            yield from own
+            continue
+        yield LossRow(name, (), "", is_average=True)
+        yield from (replace(row, label=row.label.removeprefix(figure_row(name, ""))) for row in own)
 
 
 def _step_panels(summary: Summary, models: list[str], cells: _Cells) -> list[Panel]:

@@ -40,7 +40,9 @@ _LINE, _ABOVE, _BELOW, _CHARACTER = 14, 20, 20, 5.3
 _RTT_HEIGHT, _POINTS_HEIGHT, _VALUE_WIDTH = 110, 140, 46
 # Past this ratio of the highest point to the lowest, the axis is logarithmic.
 _MAX_LINEAR_RANGE = 15
-_MAX_LABEL = 22
+_MAX_LABEL = 32
+# Beside its labels, a panel that stands alone keeps this much.
+_LEAST_PANEL_WIDTH = 160
 
 
 def draw(chart: Chart) -> str:
@@ -64,7 +66,6 @@ def _figure(panels: Sequence[Panel]) -> Figure:
     first = panels[0]
     most_across = 2 if isinstance(first, PointsPanel) else 4
     across = math.ceil(len(panels) / math.ceil(len(panels) / most_across))
-    width = _LONE_WIDTH if across == 1 else _ROW_WIDTH
     labels: list[str]
     if isinstance(first, RttPanel):
         labels, plot_height, before, after, below = [], _RTT_HEIGHT, 40, 8, _BELOW + _LINE
@@ -76,6 +77,7 @@ def _figure(panels: Sequence[Panel]) -> Figure:
         plot_height, after, below = _LINE * len(labels), 14, _BELOW
         before = _VALUE_WIDTH if isinstance(first, LossPanel) else 4
     margin = max(map(_text_width, labels), default=0) + 8
+    width = max(_LONE_WIDTH, margin + _LEAST_PANEL_WIDTH) if across == 1 else _ROW_WIDTH
     cell_width, cell_height = (width - margin) / across, _ABOVE + plot_height + below
     height = cell_height * math.ceil(len(panels) / across)
     figure = Figure(figsize=(width / 72, height / 72))

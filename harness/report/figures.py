@@ -15,7 +15,20 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\ufff
 def write_time(time_ms: float, in_seconds: bool = False) -> str:
     if in_seconds:
         return f"{time_ms / 1e3:.3f}".removesuffix("0") + " s"
-    return f"{time_ms:.{max(3 - math.floor(math.log10(time_ms)), 0)}f} ms"
+    return f"{_four_digits(time_ms)} ms"
+
+
+def write_figure(cell: Cell, in_seconds: bool = False) -> str:
+    """Its time or its rate, or why it has none."""
+    if cell.times is None:
+        return write_absence(cell)
+    if cell.times.per_s:
+        return f"{_four_digits(cell.times.per_s)} {(cell.rate_unit or '').removeprefix('1')}".replace(" /", "/")
+    return write_time(cell.times.time_ms, in_seconds)
+
+
+def _four_digits(value: float) -> str:
+    return f"{value:.{max(3 - math.floor(math.log10(value)), 0)}f}"
 
 
 def write_interval(loss: Loss) -> str:
@@ -50,7 +63,7 @@ def write_absence(cell: Cell | None) -> str:
     if cell is None:
         return "-"
     if cell.status in ("ok", "unverified"):
-        return "no native time" if cell.times else "no time"
+        return ("no native " if cell.times else "no ") + ("rate" if cell.rate_unit else "time")
     return cell.status
 
 

@@ -1,11 +1,13 @@
 """The tables of a report."""
 
 from collections.abc import Iterator
+from itertools import batched
 from typing import NamedTuple
 
 from harness.analysis.model import HARNESS, Average, Cell, Column, Fit, Summary
+from harness.plan.measures import figure_row
 from harness.report.answers import build_answers
-from harness.report.figures import write_absence, write_cell_loss, write_interval, write_loss, write_reach, write_time
+from harness.report.figures import write_absence, write_cell_loss, write_figure, write_interval, write_loss, write_reach
 from harness.report.grid import Grid
 from harness.report.tenant_grids import tenant_grids
 
@@ -48,8 +50,7 @@ def build_tables(summary: Summary, stacks_intervals: bool = False) -> Tables:
         by_model = [_side_by_side(summary, rows, with_intervals=False), _intervals(summary, rows)]
     else:
         digest, by_model = None, [_side_by_side(summary, rows, with_intervals=True)]
-    set_apart = [_modes(summary, rows, workload) for workload in summary.set_apart]
-    return Tables(digest, by_model, set_apart, _fits(summary), is_dealt_out)
+    return Tables(digest, by_model, list(_set_apart(summary, rows)), _fits(summary), is_dealt_out)
 
 
 class _Rows:
@@ -65,9 +66,7 @@ class _Rows:
 
     def time(self, workload: str, column: Column) -> str:
         cell = self.cells.get((workload, column.scenario))
-        if cell is None or cell.times is None:
-            return write_absence(cell)
-        return write_time(cell.times.time_ms, in_seconds=workload not in self._in_milliseconds)
+        return write_figure(cell, in_seconds=workload not in self._in_milliseconds) if cell else write_absence(cell)
 
     def time_and_loss(self, workload: str, column: Column, with_interval: bool = True) -> list[str]:
         cell = self.cells.get((workload, column.scenario))
@@ -163,11 +162,40 @@ def _characters(table: list[list[str]]) -> int:
     return sum(max(map(len, cells)) + 3 for cells in zip(*table, strict=True))
 
 
+def _set_apart(summary: Summary, rows: _Rows) -> Iterator[Grid]:
+    by_caption: dict[str, list[str]] = {}
+    for name in (name for name in summary.workloads if name in summary.set_apart):
+        by_caption.setdefault(summary.set_apart[name], []).append(name)
+    for caption, names in by_caption.items():
+        yield from _figures(summary, rows, names, caption) if names[1:] else [_modes(summary, rows, names[0])]
+
+
+def _figures(summary: Summary, rows: _Rows, names: list[str], caption: str) -> Iterator[Grid]:
+    native, *others = summary.columns
+    # The caption names what they are all figures of.
+    start = figure_row(names[0].partition(figure_row("", ""))[0], "")
+    start *= caption.startswith(start.rstrip(": ")) and all(name.startswith(start) for name in names)
+    side_by_side = _MAX_WITH_INTERVALS if summary.has_intervals else _MAX_SIDE_BY_SIDE
+    for number, columns in enumerate([*batched(others, side_by_side)] or [()]):
+        yield Grid(
+            ["Figure", native.label, *(text for each in columns for text in (each.label, _loss_heading(each)))],
+            [
+                [
+                    name.removeprefix(start),
+                    rows.time(name, native),
+                    *(text for each in columns for text in rows.time_and_loss(name, each)),
+                ]
+                for name in names
+            ],
+            caption=None if number else caption,
+        )
+
+
 def _modes(summary: Summary, rows: _Rows, workload: str) -> Grid:
-    cells = ((column, rows.cells.get((workload, column.scenario))) for column in summary.columns)
+    cells = [(each, cell) for each in summary.columns if (cell := rows.cells.get((workload, each.scenario)))]
     return Grid(
-        ["Mode", "Time", "Loss"],
-        [[column.label, rows.time(workload, column), write_cell_loss(cell)] for column, cell in cells if cell],
+        ["Mode", "Rate" if any(cell.rate_unit for _, cell in cells) else "Time", "Loss"],
+        [[column.label, rows.time(workload, column), write_cell_loss(cell)] for column, cell in cells],
         caption=summary.set_apart[workload],
     )
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from statistics import median
 
 from harness.analysis.intervals import MIN_ROUNDS
-from harness.analysis.model import HARNESS, Column, Source, Summary
+from harness.analysis.model import HARNESS, Cell, Column, Source, Summary
 from harness.plan.catalogue import CATALOGUE
+from harness.plan.measures import TPOT, TTFT, at_concurrency
+from harness.plan.patterns import REPORTED_TIME, WALL_TIME
 from harness.report.figures import WIDE_MARK, ZERO_MARK, counted, is_wide, write_absence, write_rate
 from harness.report.tenant_grids import tenant_legend
 from harness.results.records import Hosts
@@ -14,11 +16,12 @@ from harness.results.records import Hosts
 NO_GPU = "CPU, no GPU"
 
 _WHAT_IS_TIMED = {
-    "wall_time": "Times are the mean wall time of the command",
-    "reported_time": "Times are the mean of what the command printed",
+    WALL_TIME: "Times are the mean wall time of the command",
+    REPORTED_TIME: "Times are the mean of what the command printed",
     "step_time": "Times are the mean of a step",
     "query_latency": "LoadGen's times are the mean of its tests' p90s",
 }
+_LOSSES = ("time / native's time - 1", "native's rate / rate - 1")
 
 
 def build_title(summary: Summary) -> str:
@@ -36,7 +39,7 @@ def title_facts(summary: Summary) -> dict[str, str]:
         text if text.lower().startswith(name) else f"{name} ({text})" for name, text in summary.products.items()
     ]
     if size := _distinct(source.size for source in sources):
-        names = {cell.tenant.workload if cell.tenant else cell.workload for cell in summary.cells}
+        names = {cell.figure_of or (cell.tenant.workload if cell.tenant else cell.workload) for cell in summary.cells}
         scope = "" if CATALOGUE.keys() >= names else ", which shrinks only shipped workloads"
         facts["Size"] = size + scope * (size == "small")
     return {"Product": "; ".join(products) or ("not recorded" if summary.interleaved is False else "none"), **facts}
@@ -57,7 +60,9 @@ def legend_notes(summary: Summary) -> list[str]:
     every_loss = losses + [each.loss for column in summary.columns for each in column.averages]
     sentences = tenant_legend(summary) if summary.sharings else _what_is_timed(summary)
     if losses and not summary.sharings:
-        sentences.append("Loss = time / native's time - 1" + ", with a 95% interval" * summary.has_intervals + ".")
+        formulas = {bool(cell.rate_unit): _LOSSES[bool(cell.rate_unit)] for cell in summary.cells if cell.loss}
+        interval = ", with a 95% interval" * summary.has_intervals
+        sentences.append(f"Loss = {', or '.join(formulas[key] for key in sorted(formulas))}{interval}.")
     if any(loss.may_be_zero for loss in every_loss):
         sentences.append(f"{ZERO_MARK}: cannot be told from zero.")
     if any(cell.status == "unverified" and not cell.is_unproven for cell in summary.cells):
@@ -114,14 +119,20 @@ def _failures(summary: Summary, with_logs: bool) -> list[str]:
             log = summary.log_path(cell) if with_logs else None
             alike[
                 "unverified" if cell.is_unproven else write_absence(cell), labels[cell.scenario], cell.cause, log
-            ].append(cell.workload)
+            ].append(_name_of_work(cell) if summary.sources[0].tool == HARNESS else cell.workload)
     return [
         f"{status}: {label}, {_name_rows(workloads, summary)}: {cause.rstrip('.')}." + (f" Log: {log}" if log else "")
         for (status, label, cause, log), workloads in alike.items()
     ]
 
 
+def _name_of_work(cell: Cell) -> str:
+    """All the figures of a program share its status."""
+    return at_concurrency(cell.figure_of, cell.concurrency) if cell.figure_of else cell.workload
+
+
 def _name_rows(workloads: list[str], summary: Summary) -> str:
+    workloads = list(dict.fromkeys(workloads))
     every = "every tenant" if summary.sharings else "every model"
     return every if len(workloads) == len(summary.workloads) > 1 else ", ".join(workloads)
 
@@ -129,9 +140,16 @@ def _name_rows(workloads: list[str], summary: Summary) -> str:
 def _what_is_timed(summary: Summary) -> list[str]:
     if summary.sources[0].tool == HARNESS:
         metrics = sorted({cell.metric for cell in summary.cells})
-        return [f"{_WHAT_IS_TIMED.get(name, f'Times are those of {name}')}, in milliseconds." for name in metrics]
+        is_printed = any(cell.method == "command" and cell.metric not in _WHAT_IS_TIMED for cell in summary.cells)
+        known = [f"{_WHAT_IS_TIMED[name]}, in milliseconds." for name in metrics if name in _WHAT_IS_TIMED]
+        return known + ["Figures are the mean of what the command printed."] * is_printed + _serving_terms(summary)
     first = summary.cells[0]
-    return [f"Times are the {first.statistic} of a step."] if first.metric == "step_time" else []
+    return [f"Times are the {first.statistic} of a step."] * (first.metric == "step_time") + _serving_terms(summary)
+
+
+def _serving_terms(summary: Summary) -> list[str]:
+    terms = "TTFT is the time to a request's first token, and TPOT the time for each later one."
+    return [terms] * any(cell.metric in (TTFT, TPOT) for cell in summary.cells)
 
 
 def _shortfalls(summary: Summary) -> list[str]:
@@ -157,10 +175,11 @@ def _coverage(summary: Summary) -> list[str]:
 
 def _unfitted(summary: Summary) -> list[str]:
     fitted = {(fit.product, fit.workload) for fit in summary.fits}
+    tails = {cell.workload for cell in summary.cells if cell.statistic == "p99"}
     return [
         f"No fit for {product} with {_name_rows(rows, summary)}: it takes native and two RTTs that are ok."
         for product in {column.product: None for column in summary.columns if column.swept}
-        if (rows := [row for row in summary.workloads if (product, row) not in fitted])
+        if (rows := [row for row in summary.workloads if (product, row) not in fitted and row not in tails])
     ]
 
 

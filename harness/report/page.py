@@ -32,7 +32,7 @@ _TEMPLATES.globals |= {
     "colour": colour_of,
     "draw": draw_inline,
     "panels_of": _panels_of,
-    "faults": {*get_args(Status), "no time"} - {"ok", "unverified"},
+    "faults": {*get_args(Status), "no time", "no rate"} - {"ok", "unverified"},
 }
 
 

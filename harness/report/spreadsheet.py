@@ -14,16 +14,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_TIMES = [name for name in Times.__struct_fields__ if name != "time_ms"]
+_TIMES = [name for name in Times.__struct_fields__ if name not in ("time_ms", "per_s")]
 # A column's type must not depend on whether this run has a value for it. Those not named here hold floats.
 _TYPES = {
     name: kind
     for kind, names in {
         "string": "workload product scenario status metric statistic max_rtt fit throttle_reasons device size dtype "
-        "cause log method quota_ending quota_harm",
+        "cause log method unit quota_ending quota_harm",
         "boolean": "short_of_target interleaved",
         "Int64": "rounds steps sm_clock_mhz max_sm_clock_mhz memory_clock_mhz temperature_c memory_used_bytes "
-        "tenant tenants quota_limit_bytes quota_got_bytes",
+        "concurrency tenant tenants quota_limit_bytes quota_got_bytes",
     }.items()
     for name in names.split()
 }
@@ -58,7 +58,7 @@ def _rows(summary: Summary) -> list[dict[str, object]]:
 
 
 def _of_tenant(summary: Summary, cell: Cell, row: dict[str, object]) -> Iterator[dict[str, object]]:
-    """Its mean and, if it has one, its p99."""
+    """Its mean and, if it has them, its p99 and a server's other figures."""
     own, sharing = cell.tenant, summary.sharings[cell.source]
     assert own
     column = next(each for each in sharing.columns if each.scenario == cell.scenario)
@@ -76,12 +76,25 @@ def _of_tenant(summary: Summary, cell: Cell, row: dict[str, object]) -> Iterator
         **_column_fields(column),
     }
     yield row
+    of_the_mean = {"short_of_target": None} | _loss_fields("alone_loss", None) | _loss_fields("against_native", None)
     if own.p99_ms and own.native_p99_ms:
-        p99 = {"statistic": "p99", "time_ms": own.p99_ms.value, "native_alone_ms": own.native_p99_ms.value}
-        of_the_mean = (
-            {"short_of_target": None} | _loss_fields("alone_loss", None) | _loss_fields("against_native", None)
-        )
+        p99 = {"statistic": "p99", "native_alone_ms": own.native_p99_ms.value}
+        p99 |= dict.fromkeys(("time_ms", "value"), own.p99_ms.value)
         yield row | p99 | _loss_fields("loss", own.p99_loss) | of_the_mean
+    for other, native in own.others.values():
+        natively = {"native_alone_ms": _figure_fields(native)["time_ms"]}
+        yield row | dict.fromkeys(("p50_ms", "p90_ms", "p99_ms")) | _figure_fields(other) | natively | of_the_mean
+
+
+def _figure_fields(cell: Cell) -> dict[str, object]:
+    return {
+        "metric": cell.metric,
+        "statistic": cell.statistic,
+        "time_ms": None if cell.rate_unit else cell.times and cell.times.time_ms,
+        **_loss_fields("loss", cell.loss),
+        "value": cell.times and (cell.times.per_s or cell.times.time_ms),
+        "unit": cell.rate_unit or "ms",
+    }
 
 
 def _column_fields(column: SharedColumn) -> dict[str, object]:
@@ -107,19 +120,17 @@ def _estimate_fields(name: str, figure: Estimate | None, scale: float = 1) -> di
 
 
 def _row(summary: Summary, cell: Cell, product: str | None, fit: Fit | None) -> dict[str, object]:
-    source = summary.sources[cell.source]
+    source, figure = summary.sources[cell.source], _figure_fields(cell)
     telemetry = {name: getattr(cell.telemetry, name, None) for name in Telemetry.__struct_fields__}
     if (reasons := telemetry["throttle_reasons"]) is not None:
         telemetry["throttle_reasons"] = "; ".join(reasons) or "none"
     return {
-        "workload": cell.workload,
+        "workload": cell.figure_of or cell.workload,
         "product": product,
         "scenario": cell.scenario,
         "status": cell.status,
-        "metric": cell.metric,
-        "statistic": cell.statistic,
-        "time_ms": cell.times and cell.times.time_ms,
-        **_loss_fields("loss", cell.loss),
+        # New columns go at the end.
+        **{name: value for name, value in figure.items() if name not in ("value", "unit")},
         "rtt_ms": cell.rtt_ms,
         "added_rtt_ms": cell.added_rtt_ms,
         **(_sweep_fields(fit) if summary.max_loss_pct is not None else {}),
@@ -134,6 +145,8 @@ def _row(summary: Summary, cell: Cell, product: str | None, fit: Fit | None) -> 
         "interleaved": summary.interleaved,
         "own_rtt_ms": cell.own_rtt_ms,
         "method": cell.method,
+        **figure,
+        "concurrency": cell.concurrency,
     }
 
 

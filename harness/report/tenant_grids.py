@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from harness.analysis.intervals import Estimate, Loss
 from harness.analysis.model import Cell, SharedColumn, Sharing, Summary, TenantFigures
 from harness.analysis.tails import MIN_STEPS_FOR_P99
-from harness.report.figures import write_absence, write_cell_loss, write_estimate, write_loss, write_time
+from harness.report.figures import write_absence, write_cell_loss, write_estimate, write_figure, write_loss, write_time
 from harness.report.grid import Grid
 
 _ENDINGS = {
@@ -35,6 +35,8 @@ def tenant_legend(summary: Summary) -> list[str]:
         "its tenants take turns by the driver's time-slicing.": True,
         "Total throughput adds up each tenant's rate over its rate alone and native, so 1 is what one tenant gets by "
         "itself. Fairness is Jain's index of those rates, each over its share: 1 is fair.": True,
+        "A server's mean is that of a request's latency. TTFT is the time to its first token, and TPOT the time for "
+        "each later one.": any(each.others for each in figures),
         "A share is a rate over that native rate.": with_shares,
         "None is given for a tenant that cannot fill the card.": any(not each.achieved_share for each in with_shares),
         f"Tenant 1 gets requests at random times, at {loads} of its native rate. Its times count from when a request "
@@ -80,6 +82,7 @@ def _tenant_rows(cells: list[Cell]) -> Iterator[list[str]]:
         "Loss": ["", *map(write_cell_loss, cells)],
         "p99": [_p99(first.native_p99_ms), *across(lambda each: _p99(each.p99_ms))],
         "p99 loss": ["", *across(lambda each: _loss(each.p99_loss))],
+        **dict(_rows_of_a_server(figures)),
         "Loss with no neighbour": ["", *across(lambda each: _loss(each.alone_loss))],
         "Loss against Native": ["", *across(lambda each: _loss(each.loss_beside_native))],
         "Share, as set": ["", *across(lambda each: f"{each.share_pct}%" if each.share_pct else "-")],
@@ -87,6 +90,13 @@ def _tenant_rows(cells: list[Cell]) -> Iterator[list[str]]:
         "Share beside the others": ["", *across(lambda each: _share(each.achieved_share))] * has_shares,
     }
     yield from (["", name, *texts] for name, texts in rows.items() if set(texts) - {"", "-"})
+
+
+def _rows_of_a_server(figures: list[TenantFigures]) -> Iterator[tuple[str, list[str]]]:
+    for label, (_, native) in {label: pair for each in figures for label, pair in each.others.items()}.items():
+        cells = [each.others[label][0] if label in each.others else None for each in figures]
+        yield label, [write_figure(native), *(write_figure(cell) if cell else "-" for cell in cells)]
+        yield f"{label}: loss", ["", *map(write_cell_loss, cells)]
 
 
 def _quota_row(column: SharedColumn) -> list[str]:

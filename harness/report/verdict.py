@@ -39,7 +39,11 @@ def _gap_notes(gaps: list[Gap], labels: dict[str, str]) -> Iterator[str]:
     for gap in gaps:
         alike[gap.outcome, gap.scenario, gap.reason].append(gap.workload or "")
     for (outcome, scenario, reason), workloads in alike.items():
-        where = f"{labels[scenario] or scenario}, {', '.join(workloads)}: " if scenario else ""
+        where = (
+            f"{labels[scenario] or scenario}, {('; ' if ',' in ''.join(workloads) else ', ').join(workloads)}: "
+            if scenario
+            else ""
+        )
         yield f"{outcome.upper()}: {where}{reason.rstrip('.')}."
 
 

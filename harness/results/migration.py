@@ -30,6 +30,8 @@ def upgrade_header(header: Json) -> Json:
             workload["identity"] = {"file": source["file_digest"][:12]}
         elif "line" in source:
             workload["identity"] = {"command": source["line"], "--pattern": source.get("pattern", "none")}
+            source["patterns"] = [source.pop("pattern")] if "pattern" in source else []
+    header["options"] |= {name: [text] for name in ("command", "pattern") if (text := header["options"].get(name))}
     return header | {"format_version": FORMAT_VERSION}
 
 

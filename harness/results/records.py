@@ -9,8 +9,8 @@ from harness.plan.options import Options
 
 FORMAT_VERSION = 2
 STEP_TIME = "step_time"
-# Of a tenant at part load: the time from when each request was due, and the requests served in a second.
-LATENCY, REQUESTS = "request_latency", "requests"
+# Of a tenant at part load: the requests served in a second.
+REQUESTS = "requests"
 
 # No sum or ratio of these overflows.
 Value = Annotated[int, Meta(ge=1, le=2**63 - 1)] | Annotated[float, Meta(ge=1e-9, le=1e19)]
@@ -103,6 +103,17 @@ Outputs = list[Fingerprint]
 FirstOutputs = Annotated[list[Outputs], Meta(min_length=3, max_length=3)]
 
 
+class Reply(NamedTuple):
+    """An LLM server's answer. The text may be private, so only digests are kept: of its first words, and of it all."""
+
+    # Names the prompt.
+    request: str
+    prompt_tokens: Count
+    output_tokens: Count
+    opening: str
+    text: str
+
+
 class Loaded(Record):
     load_s: Amount
     first_step_s: Amount
@@ -118,6 +129,8 @@ class Loaded(Record):
     identity: dict[str, str] = {}
     # The link's delay was off, so the load and the first step took less than in this scenario.
     undelayed: bool = False
+    # A server has these in place of outputs.
+    replies: list[Reply] = []
 
 
 class Figure(Record):
@@ -132,6 +145,8 @@ class Figure(Record):
     more_is_better: bool = False
     # The statistic as the program that drove the steps gave it.
     stated: Value | None = None
+    # Of a rate, such as "tok/s".
+    rate_unit: str | None = None
 
 
 class Turn(Record):
@@ -149,6 +164,9 @@ class Turn(Record):
     throttle_reasons: list[str] | None = None
     # For how long the machine, or one of the scenario's processes, was seen to be stopped.
     paused_s: Amount = 0.0
+    # Of a server's turn: its answers, and the part of the time in which the process that read them was computing.
+    replies: list[Reply] = []
+    sender_busy: Amount = 0.0
 
     @property
     def step_ns(self) -> list[float]:
@@ -197,6 +215,18 @@ class DriverView(Record):
     attributes: dict[int, int | None]
 
 
+class ProgramView(Record):
+    """What was seen of a program that the worker has started."""
+
+    # A Python process imported the product's modules, and gave them a tensor of the product's own device.
+    imported: bool
+    computed: bool
+    # The rest is known only of a server.
+    holds_gpu: bool | None = None
+    # The libraries that some of its processes which compute have mapped, and others have not.
+    lacking: list[str] = []
+
+
 class Evidence(Record):
     """The worker after its timed turns."""
 
@@ -210,6 +240,7 @@ class Evidence(Record):
     details: dict[str, str] = {}
     # The steps that came before these outputs, since the load. Format 1 did not count them.
     after_steps: Count | None = None
+    program: ProgramView | None = None
 
 
 class Settling(Record):

@@ -20,8 +20,8 @@ def latest_run(parent: Path) -> Path:
 
 def with_saved_options(given: Options, saved: Options) -> Options:
     merged = replace(saved, **{name: value for name, value in asdict(given).items() if value is not None})
-    for flag, text in (("--set", " ".join(merged.set or ())), ("--command", merged.command or "")):
-        if MASK in text:
+    for flag, texts in {"--set": merged.set, "--command": merged.command, "--llm-server": merged.llm_server}.items():
+        if MASK in "".join(texts or ()):
             raise UsageError(f"the run did not save the secret in its {flag}; give {flag} again")
     return merged
 

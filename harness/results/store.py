@@ -13,10 +13,11 @@ import msgspec
 
 from harness.errors import HarnessError, UsageError
 from harness.plan.files import read_text
+from harness.plan.measures import LATENCY
 from harness.plan.model import Plan
 from harness.results.atomic import replace_file
 from harness.results.migration import Json, upgrade_header, upgrade_round
-from harness.results.records import FORMAT_VERSION, LATENCY, REQUESTS, Header, Number, Round, Run
+from harness.results.records import FORMAT_VERSION, REQUESTS, Header, Number, Round, Run
 
 HEADER = "run.json"
 MAX_FILE_BYTES = 512 << 20
@@ -149,14 +150,15 @@ def _read_round(folder: Path, number: int, plan: Plan, version: int) -> Round:
     measured = _read(path, Round, (lambda old: upgrade_round(old, plan)) if version == 1 else None)
     if measured.number != number:
         raise UsageError(f"{path} holds round {measured.number}; {_COPY_AGAIN}")
-    metrics, scenarios = {each.name: each.metric for each in plan.workloads}, {each.name for each in plan.scenarios}
+    metrics = {each.name: [each.metric, *(own.metric for own in each.measures)] for each in plan.workloads}
+    scenarios = {each.name for each in plan.scenarios}
     for sample in (*measured.checks, *measured.samples):
         cell = f"{sample.workload} under {sample.scenario}"
         if sample.workload not in metrics or sample.scenario not in scenarios:
             raise UsageError(f"{path} holds {cell}, which is not in the run's plan; {_COPY_AGAIN}")
         if sample.tenant > (len(plan.tenants) or 1):
             raise UsageError(f"{path} holds tenant {sample.tenant}, who is not in the run's plan; {_COPY_AGAIN}")
-        names = [metrics[sample.workload], *([LATENCY, REQUESTS] if sample.arrivals_per_s else [])]
+        names = [*metrics[sample.workload], *([LATENCY, REQUESTS] if sample.arrivals_per_s else [])]
         if not (sample.fault or (sample.evidence and all(map(sample.figures, names)))):
             raise UsageError(f"{path} has no figure, or no evidence, for {cell}; {_COPY_AGAIN}")
     return measured

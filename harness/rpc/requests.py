@@ -313,6 +313,10 @@ class Configure(Request[records.Card | None]):
     # None leaves the driver alone.
     watched_attributes: tuple[int, ...] | None
     timing_core: int | None
+    scratch: str
+    # For a worker that has no layer itself: how to start a program that has.
+    program_env: dict[str, str] | None = None
+    program_prefix: tuple[str, ...] = ()
 
 
 ScenarioRequest = OpenForwarder | OpenLink | ProbeLink | StartServer | CheckServer | WatchCard | ReadLog | Stop

@@ -1,27 +1,24 @@
 """A worker that times a whole program as one step."""
 
 import os
-import re
-import subprocess
-import sys
 import threading
 import time
-from collections import deque
 from contextlib import suppress
 
 import psutil
 
 from harness.errors import HarnessError
 from harness.plan.model import Command
-from harness.results.records import Evidence, Figure, Turn
+from harness.plan.patterns import WALL_TIME, groups_in
+from harness.results.records import Evidence, Figure, ProgramView, Turn
 from harness.rpc.child import serve_parent
 from harness.rpc.requests import Configure, GiveEvidence, TakeTurn
 from harness.worker.evidence import gather_evidence
 from harness.worker.figure import figure_in
 from harness.worker.libraries import mapped_files
+from harness.worker.program import Program
 
 _FIRST_LOOK_S, _LONGEST_PAUSE_S = 0.01, 1.0
-_KEPT_LINES, _MAX_LINE_BYTES = 10_000, 8 << 10
 _Requests = Configure | TakeTurn | GiveEvidence
 
 
@@ -31,6 +28,7 @@ class _CommandRunner:
 
     def __init__(self) -> None:
         self._details: dict[str, str] = {}
+        self._view: ProgramView | None = None
         # Of the busiest process of each run. A shell that has the library says nothing about the program.
         self._mapped: list[set[str]] = []
 
@@ -44,46 +42,36 @@ class _CommandRunner:
     def _turn(self) -> Turn:
         started_s = time.time()
         duration_ns, output = self._run()
-        figures = [Figure([duration_ns], started_s, "wall_time")]
-        if self._command.pattern is not None:
-            printed = figure_in(output, re.compile(self._command.pattern, re.MULTILINE))
-            if printed.matches > 1:
-                self._details["matches"] = str(printed.matches)
-            figures.append(Figure([printed.nanoseconds], started_s, "reported_time"))
+        figures = [Figure([duration_ns], started_s, WALL_TIME)]
+        for group in groups_in(self._command.patterns):
+            figure, matches = figure_in(output, group)
+            figure.started_s = started_s
+            figures.append(figure)
+            if matches > 1:
+                self._details["matches"] = str(matches)
         return Turn(figures)
 
     def _evidence(self) -> Evidence:
         # A program too brief to be seen has at least this process's environment.
         evidence = gather_evidence(self._settings, [], self._mapped[-1] if self._mapped else mapped_files(os.getpid()))
         evidence.details = self._details | ({} if self._mapped else {"libraries": "unseen"})
+        evidence.program = self._view
         return evidence
 
     def _run(self) -> tuple[int, str]:
-        lines: deque[str] = deque(maxlen=_KEPT_LINES)
         ended = threading.Event()
         began = time.perf_counter_ns()
-        shell = subprocess.Popen(
-            self._command.line,
-            shell=True,
-            cwd=self._command.directory,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        helpers = [
-            threading.Thread(target=self._watch, args=(shell.pid, ended), daemon=True),
-            threading.Thread(target=_copy_output, args=(shell, lines), daemon=True),
-        ]
-        for helper in helpers:
-            helper.start()
-        code = shell.wait()
+        program = Program(self._settings, self._command.line, self._command.directory)
+        watcher = threading.Thread(target=self._watch, args=(program.process.pid, ended), daemon=True)
+        watcher.start()
+        code = program.process.wait()
         duration_ns = time.perf_counter_ns() - began
         ended.set()
-        for helper in helpers:
-            helper.join(_LONGEST_PAUSE_S)  # A daemon that it left behind may keep the pipe open.
+        watcher.join()
         if code:
-            last_words = next((line.strip() for line in reversed(list(lines)) if line.strip()), "it printed nothing")
-            raise HarnessError(f"the command exited with code {code}: {last_words}")
-        return duration_ns, "".join(list(lines))
+            raise HarnessError(f"the command {program.ending()}")
+        self._view = program.view()
+        return duration_ns, program.output()
 
     def _watch(self, pid: int, ended: threading.Event) -> None:
         """Looks less and less often, so that a long program is hardly disturbed."""
@@ -99,16 +87,6 @@ class _CommandRunner:
         if seen:
             # Among equals the last to start, which is the program and not its shell.
             self._mapped.append(max(reversed(seen.values()), key=lambda sighting: sighting[0])[1])
-
-
-def _copy_output(shell: "subprocess.Popen[bytes]", lines: deque[str]) -> None:
-    assert shell.stdout is not None
-    with shell.stdout:
-        while line := shell.stdout.readline(_MAX_LINE_BYTES):
-            sys.stdout.buffer.write(line)
-            lines.append(line.decode(errors="replace"))
-    if lines and not lines[-1].endswith("\n"):
-        print()  # The agent reads whole lines.
 
 
 if __name__ == "__main__":

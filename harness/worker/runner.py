@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from harness.errors import HarnessError
-from harness.results.records import LATENCY, REQUESTS, Evidence, Figure, Loaded, Turn
+from harness.plan.measures import LATENCY
+from harness.results.records import REQUESTS, Evidence, Figure, Loaded, Turn
 from harness.rpc.requests import Configure, KeepBusy, RunLoadGen, TakeTurn
 from harness.worker.arrivals import Arrivals
 from harness.worker.builders import builder_of, identity_of, module_of

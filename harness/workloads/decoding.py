@@ -6,17 +6,7 @@ import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
 from harness.workloads.parts import Setup, Step, reads_back
-from harness.workloads.text import SMALL_ENCODER
-
-# The shape of Llama 3.2 1B.
-_FULL = {
-    "num_hidden_layers": 16,
-    "hidden_size": 2048,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "intermediate_size": 8192,
-    "vocab_size": 128_256,
-}
+from harness.workloads.shapes import LLAMA
 
 
 def llm_first_token(setup: Setup) -> Step:
@@ -39,7 +29,7 @@ def llm_next_token(setup: Setup) -> Step:
 
 
 def _model_and_prompt(setup: Setup) -> tuple[Any, torch.Tensor]:
-    config = LlamaConfig(**setup.pick(_FULL, SMALL_ENCODER | {"vocab_size": 1000}), tie_word_embeddings=True)
+    config = LlamaConfig(**LLAMA[setup.size], tie_word_embeddings=True)
     return setup.model(lambda: LlamaForCausalLM(config)), torch.randint(config.vocab_size, (1, setup.pick(512, 64)))
 
 

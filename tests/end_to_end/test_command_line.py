@@ -22,7 +22,7 @@ QUICK = ("--models", workload("steady"), "--device", "cpu", *ONE_ROUND)
         (["compare", "--vgpu", "lupine", "--set", "lupine.home=/nowhere"], "no program /nowhere/lupine_driver_server"),
         (["compare", "--server", "127.0.0.1:1"], "cannot reach 127.0.0.1:1"),
         (["compare", "--format", "pdf"], "use one of md, csv, json"),
-        (["compare", "--command", "true", "--command=false"], "--command takes one value, and is given 2 times"),
+        (["compare", "--device", "cpu", "--device=cuda"], "--device takes one value, and is given 2 times"),
         (["report", ".", "--format", "csv", "--format", "md"], "--format takes one value"),
         (["compare", "--scenarios", "local", "--scenarios", "nowhere"], "unknown scenario 'nowhere'"),
         (["compare", "--scenarios", "nowhere", "--scenarios", "local"], "unknown scenario 'nowhere'"),

@@ -1,3 +1,5 @@
+import csv
+import io
 import shlex
 import sys
 
@@ -24,9 +26,16 @@ if "HOST" in os.environ:
 """
 
 
-def compare(harness, scenario, command, *flags):
+# It prints what a serving benchmark does. Under the product every figure is twice as bad.
+BENCHMARK = """
+test "$PAUSE" && set -- 1000 80 240 || set -- 2000 40 120
+printf 'Output token throughput (tok/s):  %s.00\\nMean TTFT (ms):   %s.00\\nP99 TTFT (ms):    %s.00\\nTPS %s.0' "$@" $1
+"""
+
+
+def compare(harness, scenario, command, *flags, budget=ONE_ROUND):
     file = harness.write("acme.toml", PRODUCT)
-    flags = ("--vgpu", file, "--scenarios", scenario, "--device", "cpu", *ONE_ROUND, *flags)
+    flags = ("--vgpu", file, "--scenarios", scenario, "--device", "cpu", *budget, *flags)
     return harness.summary("compare", "--command", command, *flags)
 
 
@@ -48,6 +57,52 @@ def test_the_figure_can_come_from_the_output(harness):
 def test_a_figure_with_no_unit_is_refused_with_the_fix(harness):
     native, _ = compare(harness, "ngpu", "echo TPS 2000.0", "--pattern", r"TPS ([\d.]+)")["cells"]
     assert (native["status"], "no unit beside it" in native["cause"]) == ("failed", True)
+
+
+def rows_of(harness):
+    return list(csv.DictReader(io.StringIO(harness("report", "runs/latest", "--format", "csv").stdout)))
+
+
+def test_times_and_rates_from_one_command_lose_alike_and_are_never_averaged(harness):
+    patterns = [
+        r"throughput \(tok/s\): +([\d.]+)",
+        r"Mean TTFT \(ms\): +(?P<mean_ttft_ms>[\d.]+)\nP99 TTFT \(ms\): +(?P<p99_ttft_ms>[\d.]+)",
+        r"TPS (?P<tokens_per_s>[\d.]+)",
+    ]
+    summary = compare(harness, "ngpu", BENCHMARK, *(f"--pattern={each}" for each in patterns))
+    assert summary["columns"][1]["averages"] == []
+    assert [
+        (row["workload"], row["metric"], row["time_ms"], float(row["value"]), row["unit"], float(row["loss_pct"]))
+        for row in rows_of(harness)
+        if row["scenario"] == "ngpu"
+    ] == [
+        ("command", "pattern_1", "", 1000, "tok/s", 100),
+        ("command", "mean_ttft_ms", "80.0", 80, "ms", 100),
+        ("command", "p99_ttft_ms", "240.0", 240, "ms", 100),
+        ("command", "tokens_per_s", "", 1000, "tokens/s", 100),
+    ]
+
+
+def test_repeated_commands_are_rows_and_a_slower_rate_fails_the_gate(harness):
+    same, other_unit = "echo 5 it/s", 'test "$PAUSE" && echo 900 MB/s || echo 1 GB/s'
+    flags = "--pattern", r"([\d.]+) \w+/s", "--command", same, "--time-budget", "20s"
+    summary = compare(harness, "ngpu", "echo ${PAUSE:-0.8} it/s", *flags, budget=())
+    assert summary["workloads"] == ["command 1", "command 2"]
+    assert summary["columns"][1]["averages"][0]["loss"]["pct"] == pytest.approx(50)
+    assert [harness("check", "runs/latest", "--max-loss", each).returncode for each in ("90%", "110%")] == [1, 0]
+    assert (
+        "in MB/s, and at first natively in GB/s"
+        in compare(harness, "ngpu", other_unit, *flags[:2])["cells"][1]["cause"]
+    )
+
+
+def test_a_python_program_gets_the_products_imports_and_must_use_its_device(harness):
+    program = f"{sys.executable} -c 'import sys, torch; torch.ones(2).to(sys.argv[1]).sum().item()' "
+    commands = program + "{device}", program + "cpu {device}", "echo {device}"
+    summary = harness.summary(
+        "compare", *(f"--command={each}" for each in commands), "--scenarios", "ngpu", "--device", "cpu", *ONE_ROUND
+    )
+    assert [cell["status"] for cell in summary["cells"][1::2]] == ["ok", "unverified", "bypassed"]
 
 
 def test_a_failing_command_keeps_its_last_words(harness):

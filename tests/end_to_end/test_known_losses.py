@@ -93,7 +93,7 @@ def test_a_sweep_counts_the_round_trips(harness):
     files = [
         product(harness, "trips", "remote", f"trips{count}", {"HARNESS_TEST_TRIPS": str(count)}) for count in counts
     ]
-    flags = ("--vgpu", ",".join(files), "--rtt", "0,10ms,30ms", "--max-loss", "2000%", *STEADY, *ONE_ROUND)
+    flags = ("--vgpu", ",".join(files), "--rtt", "0,10ms,60ms", "--max-loss", "2000%", *STEADY, *ONE_ROUND)
     summary = harness.summary("sweep", *flags)
     assert causes(summary) == {}
     assert [fit["line"]["round_trips"] for fit in summary["fits"]] == pytest.approx(counts, rel=0.1)

@@ -24,7 +24,7 @@ def test_a_worker_that_sees_no_cuda_device_is_recorded_with_its_pods_card(monkey
     checks, reader = [], object()
     monkeypatch.setattr(service.CardReader, "find", lambda uuid: reader if uuid == given.uuid else None)
     monkeypatch.setattr(service.Service, "_ask_a_native_worker", lambda _, request: checks.append(request) or given)
-    plan = plan_from(Options(client_host="k8s://bench", scenarios="native", command="true"), Machine(gpu=True))
+    plan = plan_from(Options(client_host="k8s://bench", scenarios="native", command=("true",)), Machine(gpu=True))
     agent = service.Service()
 
     class InThisProcess:

@@ -129,7 +129,7 @@ def test_a_pod_that_asked_for_a_gpu_and_has_no_driver_does_not_time_the_cpu(name
 
 
 def test_a_node_that_is_taken_stops_the_run_and_fails_only_what_has_never_started(namespace):
-    options = Options(client_host=namespace.host, scenarios="control", device="cpu", command="true")
+    options = Options(client_host=namespace.host, scenarios="control", device="cpu", command=("true",))
     with hosts_from(options) as (agent, capabilities, hosts):
         require(agent, rpc.Prepare(plan_from(options, capabilities), None, ""))
         namespace.cluster.kubectl("cordon", hosts.node)
@@ -166,7 +166,7 @@ def test_the_pod_of_a_killed_run_ends_and_the_next_run_removes_it(namespace, har
 
     text = "$(HOME) $$ $HOME 'é'"
     namespace.configure(f'node = "node-b"\nenv = {{ TEXT = "{text}" }}')
-    options = Options(client_host=namespace.host, scenarios="native", device="cpu", command='echo "$TEXT"')
+    options = Options(client_host=namespace.host, scenarios="native", device="cpu", command=('echo "$TEXT"',))
     with hosts_from(options) as (agent, capabilities, hosts):
         (pod,) = namespace.pods()
         assert hosts.node == pod["spec"]["nodeName"] == "node-b"

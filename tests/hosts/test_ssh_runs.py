@@ -111,7 +111,7 @@ def test_tenants_share_a_server_on_another_host(lab, harness):
 def test_a_server_that_listens_everywhere_is_open_to_the_workers_host_alone(lab, harness):
     everywhere = [*ECHO_SERVER[:2], "0.0.0.0", "{bind_port}"]
     vgpu = product(harness, "nothing", mode="remote", server=everywhere, binds_all=True, imports=[])
-    options = Options(client_host="ssh://cpu", server_host="ssh://gpu", vgpu=vgpu, command="true")
+    options = Options(client_host="ssh://cpu", server_host="ssh://gpu", vgpu=vgpu, command=("true",))
     with hosts_from(options) as placement:
         agent = placement.agent
         prepare(placement, options)
@@ -150,7 +150,7 @@ def _echoes(address):
 def test_a_server_host_that_falls_silent_ends_the_wait_for_a_worker(lab, harness):
     be_impatient(2)
     vgpu = product(harness, "nothing", mode="remote", imports=[])
-    options = Options(server_host="ssh://gpu", vgpu=vgpu, command="sleep 600")
+    options = Options(server_host="ssh://gpu", vgpu=vgpu, command=("sleep 600",))
     with hosts_from(options) as placement:
         prepare(placement, options)
         require(placement.agent, rpc.OpenLink("remote"))
@@ -163,7 +163,7 @@ def test_a_server_host_that_falls_silent_ends_the_wait_for_a_worker(lab, harness
 
 def test_a_large_message_to_a_silent_host_does_not_hang(lab):
     be_impatient(2)
-    options = Options(client_host="ssh://behind", scenarios="native", command="true")
+    options = Options(client_host="ssh://behind", scenarios="native", command=("true",))
     with hosts_from(options) as placement:
         large = rpc.Prepare(prepare(placement, options), None, "", {"model.py": {"model.py": bytes(8 << 20)}})
         require(placement.agent, large)
@@ -198,7 +198,7 @@ def test_arguments_and_environment_arrive_as_text(lab, harness):
     harness.write(vgpu, '[vars]\nhome = "~/acme"\n' + Path(vgpu).read_text())
     harness.write("harness.toml", f"[ssh.gpu.env]\nOF_HOST = {json.dumps(text)}\nAPI_TOKEN = 'of-the-host'")
     command = "echo $API_TOKEN; python -c 'import sys; print(sys.prefix)' > prefix"
-    options = Options(client_host="ssh://bench@gpu", vgpu=vgpu, scenarios="ngpu", command=command)
+    options = Options(client_host="ssh://bench@gpu", vgpu=vgpu, scenarios="ngpu", command=(command,))
     with hosts_from(options) as placement:
         prepare(placement, options)
         start_command(placement.agent, "ngpu")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.importers.numbers import parse_time
+from harness.importers.numbers import parse_number
 from harness.importers.readings import Unreadable
 from harness.importers.table_syntax import find_tables
 from harness.importers.tables import read_tables
@@ -16,7 +16,7 @@ CLEAN = "Model,Native,Same AZ\nhf_Bert,24.15 s,42.00 s\nllama,1039.91 s,1045.80 
 
 def times(text):
     found = read_tables(find_tables(text), None)
-    return {(each.workload, each.scenario.name): each.time for each in found.readings}
+    return {(each.workload, each.scenario.name): each.value for each in found.readings}
 
 
 def rows(markdown):
@@ -90,22 +90,24 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(cli, text):
         ("| Model | Native | Local | Same AZ |\n|-|-|-|-|\n| a | 1 s | 3 s |\n", "line 3 has fewer cells"),
         ('Model,Native,Local\na,"1,234",950\n', "'1,234', whose mark may be for decimals or for thousands"),
         ("Model;Native;Local\na;1.234;950\n", "'1.234', whose mark"),
-        (CLEAN.replace("42.00 s", "42 fps"), "line 2 has '42 fps', which is no time"),
+        (CLEAN.replace("42.00 s", "42 fps"), "line 2 sets a time and frames/s side by side"),
+        (CLEAN.replace("42.00 s", "42 GB"), "line 2 has '42 GB', which is no time"),
         ("Model\tNative\tLocal\na\t950 ms\t1.234 ms\n", "'1.234 ms', whose mark"),
         (CLEAN.replace("42.00 s", "42² s"), "line 2 has '42² s', which is no time"),
-        ("Model,Mode,Time,Unit\na,Native,9,it/s\n", "line 2 has the unit 'it/s'"),
+        ("Model,Mode,Time,Unit\na,Native,9,it/s\n", "'Time' suggests a time"),
+        ("Model,Mode,Time,Unit\na,Native,9,MB\n", "line 2 has the unit 'MB'"),
         ('Model,Native,Local,Notes\na,1 s,2 s,"5 inch\nb,1 s,9 s,x\n', "line 2 opens a quote"),
         ("|Model|Native|Local|\n|-|-|-|\n|a|1 s|2 s|\n\n|b|1 s|9 s|\n", "line 5 is a row outside its table"),
         pytest.param(README.read_text().replace("| Model |", "| Model | |"), "line 5 is a row outside", id="header"),
         ("Throughput, of runs of a minute (s)\n" + CLEAN.replace(" s", ""), "suggests a rate"),
-        ("Scores; higher is better\n" + CLEAN.replace(" s", ""), "suggests a rate"),
-        ("Throughput\n" + CLEAN.replace(" s", ""), "suggests a rate"),
+        ("Scores (ms); higher is better\n" + CLEAN.replace(" s", ""), "suggests a rate"),
+        ("Throughput\n" + CLEAN.replace(" s", ""), "with no unit"),
         (CLEAN + "HF_BERT,1 s,2 s\n", "lines 2 and 4 both give a time for hf_Bert"),
         (CLEAN.replace("Same AZ", "NATIVE"), "a scenario of its own"),
         (CLEAN.replace("Native", "Bare metal"), "no Native among its scenarios (Bare metal, Same AZ)"),
         (CLEAN.replace("hf_Bert", ""), "line 2 does not say what its times are of"),
         ("Model,Time\na,1 s\n", "holds one scenario; name each file"),
-        ("Model,Native,Same AZ\n", "no table of times"),
+        ("Model,Native,Same AZ\n", "line 1 (Model, Native, Same AZ) has no time or rate below it"),
         ("", "it is empty"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         pytest.param(CLEAN * 20_000, "over the limit of 1 MiB", id="large"),
@@ -131,9 +133,10 @@ def test_a_missing_zero_or_negative_time_is_never_a_loss(cli, written):
 def test_a_number_with_no_unit_is_never_a_time_by_default(cli, verb):
     bare = cli.write("bare.csv", "Model,Native,Shared\nresnet50,400,200\n")
     assert "with --unit" in cli.refusal(*verb, bare)
-    assert "not a unit of time" in cli.refusal(*verb, bare, "--unit", "images/s")
-    rows = "| Metric | Native | vGPU |\n|-|-|-|\n| TTFT (ms) | 62 | 67 |\n| Throughput (tok/s) | 200 | 100 |\n"
+    assert "no unit of a time or a rate" in cli.refusal(*verb, bare, "--unit", "GB")
+    rows = "| Metric | Native | vGPU |\n|-|-|-|\n| TTFT | 62 | 67 |\n| Throughput | 200 | 100 |\n"
     assert "suggests a rate" in cli.refusal(*verb, cli.write("rows.md", rows), "--unit", "ms")
+    assert "suggests a time" in cli.refusal(*verb, "rows.md", "--unit", "tok/s")
 
 
 def test_a_unit_can_be_given_for_a_table_that_has_none_and_changes_no_other(cli):
@@ -145,7 +148,7 @@ def test_what_is_left_out_is_said(cli):
     report = cli(
         "report", cli.write("t.csv", "Model,GPU,Native,mine,Acme\na,A100,1 s,2 s,failed\nmeasured by us\n")
     ).out
-    assert "Left out, as no scenario's times: column GPU, line 3." in report
+    assert "Left out, as no scenario's times or rates: column GPU, line 3." in report
     assert "line 4 (a total)" in cli("report", cli.write("ops.csv", CLEAN + "sum,1 s,9 s\n")).out
     assert "no time: Acme, a: the file gives 'failed'." in report
 
@@ -191,4 +194,4 @@ def test_any_cell_is_a_time_a_cause_or_a_refusal(cell):
     except Unreadable as error:
         assert re.match("line 2 ", str(error))
     else:
-        assert isinstance(time, str) or (time > 0 and parse_time(" ".join(cell.split())))
+        assert isinstance(time, str) or (time > 0 and parse_number(" ".join(cell.split())))

@@ -45,13 +45,13 @@ def test_tenants_have_a_worker_each_and_share_their_scenarios_server(tmp_path):
     server = f'["sh", "-c", "echo started >> {tmp_path}/servers; touch {{scratch}}/up; sleep 100"]'
     (tmp_path / "acme.toml").write_text(f'[local]\nserver = {server}\nready = ["test", "-e", "{{scratch}}/up"]')
     command = f"echo $PPID >> {tmp_path}/workers"
-    options = Options(vgpu=str(tmp_path / "acme.toml"), scenarios="local", command=command, device="cpu")
+    options = Options(vgpu=str(tmp_path / "acme.toml"), scenarios="local", command=(command,), device="cpu")
     workers, measured = [WorkerId("local", 1), WorkerId("local", 2)], Round(1)
     with local_agent() as agent:
         plan = plan_from(options, AgentCapabilities(agent))
         rpc.require(agent, rpc.Prepare(plan, None, ""))
         pool = WorkerPool(SharedWorkers(agent, plan), measured, set(), Stopwatch(lambda: 0.0, 0.0))
-        assert pool.start(dict.fromkeys(workers, ("command",)), "harness.worker.command") == {}
+        assert pool.start([rpc.StartWorker(each, "harness.worker.command", ("command",)) for each in workers]) == {}
         pool.ask_all([rpc.TakeTurn(worker) for worker in workers])
     assert len(set((tmp_path / "workers").read_text().split())) == 2
     assert (tmp_path / "servers").read_text() == "started\n"

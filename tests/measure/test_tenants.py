@@ -159,3 +159,13 @@ def test_an_interrupted_run_is_finished(requests):
     summary = share(run, SharedCard(1))
     assert losses(summary, "product") == pytest.approx([120, 120], abs=1)
     assert judge(summary, {"product": 130}).outcome == "pass"
+
+
+@pytest.mark.parametrize(("time_budget_s", "warm_up_s"), [(None, 0), (60, 3)])
+def test_a_products_burst_is_waited_out_only_where_no_check_has_found_it_steady(time_budget_s, warm_up_s):
+    run, card = tenants_run(time_budget_s=time_budget_s), SharedCard()
+    native, product = run.header.plan.scenarios
+    run.header.plan = replace(run.header.plan, scenarios=(native, replace(product, warm_up_s=3)))
+    share(run, card)
+    turns = [each for each in card.requests if isinstance(each, rpc.TakeTurn) and each.scenario == "product"]
+    assert max(each.warm_up_s for each in turns) == pytest.approx(warm_up_s, abs=0.3)

@@ -13,7 +13,7 @@ from tests.support.agents import plan_from
 from tests.support.in_process import cli  # noqa: F401
 from tests.support.made_runs import make_run, save
 
-MODEL, SCRIPT = {"models": "bench.py:build"}, {"command": "python bench.py", "pattern": r"mean (\d+) ms"}
+MODEL, SCRIPT = {"models": "bench.py:build"}, {"command": ("python bench.py",), "pattern": (r"mean (\d+) ms",)}
 
 
 def run_of(options, revision):
@@ -30,7 +30,7 @@ def run_of(options, revision):
     [
         (MODEL, MODEL, "layers/deep.py", "imports"),
         (SCRIPT, SCRIPT, "layers/deep.py", "scripts"),
-        (SCRIPT, SCRIPT | {"pattern": r"p99 (\d+) ms"}, "unused.py", "--pattern"),
+        (SCRIPT, SCRIPT | {"pattern": (r"p99 (\d+) ms",)}, "unused.py", "--pattern"),
         ({"models": "hf:gpt2"}, {"models": "hf:gpt2"}, "unused.py", "revision"),
     ],
 )

@@ -49,7 +49,11 @@ def test_options_are_given_as_python_values():
         "--set",
         "x.y=1,2",
     ]
-    assert api._options({"command": ["echo", "a b"]}).command == "echo 'a b'"
+    assert api._options({"command": ["echo", "a b"]}).command == ("echo 'a b'",)
+    assert api._options({"command": ["echo a", "echo b"]}).command == ("echo a", "echo b")
+    assert api._options({"command": [["true"], ["echo", 1]]}).command == ("true", "echo 1")
+    with pytest.raises(api.UsageError, match="one command or several"):
+        api._options({"command": ["true", "false"]})
     with pytest.raises(harness.UsageError, match="did you mean models"):
         harness.compare(model="llama")
 

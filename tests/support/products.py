@@ -31,7 +31,7 @@ def product(harness, behaviour, mode="ngpu", name=None, env=None, proof="", **ke
 def agent_of_a_pod(harness, product_text, scenario):
     """An agent on this machine with the plan that one in a pod would have."""
     vgpu = str(harness.folder / harness.write("acme.toml", product_text))
-    options = Options(client_host="k8s://none", vgpu=vgpu, scenarios=scenario, command="true", device="cpu")
+    options = Options(client_host="k8s://none", vgpu=vgpu, scenarios=scenario, command=("true",), device="cpu")
     with local_agent() as agent:
         plan = plan_from(options, AgentCapabilities(agent))
         pod = PodAgent(agent, plan.scenarios[1])

@@ -9,8 +9,6 @@ _LONG_COMMAND_S = 5
 
 
 class WholeCommand(Method):
-    worker_module = "harness.worker.command"
-
     def measure(self, row: RowSampler) -> None:
         if row.task.is_new:
             # Or whichever scenario came first would pay for reading the program from disk.

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from harness.analysis.checks import CHECK_EXTENSIONS, check_s
 from harness.analysis.intervals import MIN_ROUNDS
-from harness.analysis.settling import find_settling
+from harness.analysis.settling import find_settling, in_batches
 from harness.analysis.tails import MIN_STEPS_FOR_P99
 from harness.analysis.tenant_groups import earlier_settling, needs_check
 from harness.analysis.tenant_proofs import OVERLOADED
@@ -66,12 +66,14 @@ def _time(row: RowSampler) -> None:
 
 
 def _settling_s(row: RowSampler, found: Iterable[Settling | None]) -> float:
-    hints_s = (each.warm_up_s for each in row.scenarios.values())
-    return max([*hints_s, *(each.seconds * row.task.margin(each) for each in found if each)])
+    """A product file's hint stands in for a check, and adds to one that has met a limiter's stalls."""
+    own = list(found)
+    hints_s = [each.warm_up_s for each in row.scenarios.values() if not all(it and not it.is_uneven for it in own)]
+    return max([*hints_s, *(each.seconds * row.task.margin(each) for each in own if each)])
 
 
 def _turns_after_a_check(row: RowSampler) -> list[tuple[WorkerId, Turn]]:
-    """The check's last steps serve as the turn, except where a queue needs its seeded requests."""
+    """The check's last steps serve as the turn, except where a queue or a server needs its seeded requests."""
     with row.noting_host_load(), row.once_only():
         last = _check(row)
     if not _all_are_up(row):
@@ -80,7 +82,7 @@ def _turns_after_a_check(row: RowSampler) -> list[tuple[WorkerId, Turn]]:
     wanted = list(_turns(row, {worker: own.step_s for worker, own in found.items() if own}, found, 0.0))
     # Later rounds will need this much of the check's time.
     row.task.cost.once_s[-1] -= _settling_s(row, found.values()) + max(each.seconds for each in wanted)
-    if any(sample.arrivals_per_s for sample in row.samples.values()):
+    if any(sample.arrivals_per_s for sample in row.samples.values()) or any(turn.replies for _, turn in last):
         return _ask_each(row, wanted)
     return [(worker, _end_of(turn, request)) for (worker, turn), request in zip(last, wanted, strict=True)]
 
@@ -89,7 +91,9 @@ def _end_of(turn: Turn, request: rpc.TakeTurn) -> Turn:
     """As many of its last steps as that turn would have timed."""
     from_the_end_s = np.cumsum(turn.step_ns[::-1]) / 1e9
     timed = turn.step_ns[-max(request.steps, int(np.searchsorted(from_the_end_s, request.seconds)) + 1) :]
-    return replace(turn, figures=[Figure(timed)], untimed_steps=len(turn.step_ns) - len(timed))
+    untimed = turn.step_ns[: -len(timed)]
+    started_s = (turn.figures[0].started_s or 0) + sum(untimed) / 1e9
+    return replace(turn, figures=[Figure(timed, started_s)], untimed_steps=len(untimed))
 
 
 def _turns(
@@ -113,7 +117,7 @@ def _turns(
         # Steps that come in a cycle are timed in whole cycles.
         block = blocks.get(worker)
         steps, seconds = (block * round(timed_s / (block * own_s)), 0.0) if block else (_LEAST_STEPS, timed_s)
-        yield rpc.TakeTurn(worker, steps, seconds, warm_up_s=max(settling_s, 0.0))
+        yield rpc.TakeTurn(worker, steps * _at_once(row, worker), seconds, warm_up_s=max(settling_s, 0.0))
 
 
 def _check(row: RowSampler) -> list[tuple[WorkerId, Turn]]:
@@ -123,10 +127,10 @@ def _check(row: RowSampler) -> list[tuple[WorkerId, Turn]]:
     for extensions in range(CHECK_EXTENSIONS + 1):
         seconds = loaded_s / 2 or check_s(scenario)
         loaded_s += seconds
-        turns = _ask_each(row, (rpc.TakeTurn(each, 6, seconds, is_check=True) for each in series))
+        turns = _ask_each(row, (rpc.TakeTurn(each, 6 * _at_once(row, each), seconds, is_check=True) for each in series))
         for worker, turn in turns:
             series[worker] += turn.step_ns
-            step_s, sample = np.array(series[worker]) / 1e9, row.samples[worker]
+            step_s, sample = in_batches(series[worker], _at_once(row, worker)), row.samples[worker]
             is_baseline = not (scenario.layer or sample.beside_others)
             found = find_settling(step_s, is_baseline, None, extensions == CHECK_EXTENSIONS)
             # At part load its steps fill only a part of the time.
@@ -139,6 +143,10 @@ def _check(row: RowSampler) -> list[tuple[WorkerId, Turn]]:
 def _ask_each[T](row: RowSampler, requests: Iterable[rpc.ToWorker[T]]) -> list[tuple[WorkerId, T]]:
     """At the same time. Once one tenant has gone, what the others do means nothing."""
     return row.ask_all(requests) if _all_are_up(row) else []
+
+
+def _at_once(row: RowSampler, worker: WorkerId) -> int:
+    return row.task.history.workloads[row.samples[worker].workload].concurrency
 
 
 def _all_are_up(row: RowSampler) -> bool:

@@ -1,13 +1,11 @@
 """One scenario alone under sustained load, until its step time has settled. It gives no figure of its own."""
 
-import numpy as np
-
 from harness.analysis.checks import CHECK_EXTENSIONS, check_s
-from harness.analysis.settling import Series, find_settling
+from harness.analysis.settling import find_settling, in_batches
 from harness.measure.method import StepMethod
 from harness.measure.sampler import RowSampler
 from harness.plan.model import NATIVE
-from harness.results.records import CellSample, Settling, WorkerId
+from harness.results.records import Settling, WorkerId
 from harness.rpc.requests import ReadCpuUse, TakeTurn
 
 # A shipped model is steady natively, and runs only to be compared with.
@@ -20,7 +18,7 @@ class SteadyCheck(StepMethod):
     def take_turns(self, row: RowSampler) -> None:
         for worker in row.alive():
             sample = row.samples[worker]
-            if row.scenarios[worker].layer or row.task.workload.is_users:
+            if row.scenarios[worker].layer or row.task.workload.may_be_unsteady:
                 _run_until_settled(row, worker)
                 before, after = row.ask(ReadCpuUse(worker)), row.ask(ReadCpuUse(worker, _IDLE_S))
                 if sample.settling and before and after:
@@ -34,22 +32,19 @@ class SteadyCheck(StepMethod):
 def _run_until_settled(row: RowSampler, worker: WorkerId) -> None:
     sample, scenario = row.samples[worker], row.scenarios[worker]
     native = row.task.history.checks.get((row.task.workload.name, NATIVE))
-    native_s = _seconds(native) if native and native.settling and native.settling.outcome == "drifts" else None
-    turn = TakeTurn(worker, _LEAST_STEPS, check_s(scenario), is_check=True)
+    at_once, drifts = row.task.workload.concurrency, native and native.settling and native.settling.outcome == "drifts"
+    native_s = in_batches(native.step_ns, at_once) if native and drifts else None
+    turn = TakeTurn(worker, _LEAST_STEPS * at_once, check_s(scenario), is_check=True)
     for extensions in range(CHECK_EXTENSIONS + 1):
         row.take([turn])
         if sample.fault:
             return
-        step_s = _seconds(sample)
+        step_s = in_batches(sample.step_ns, at_once)
         is_last = extensions == CHECK_EXTENSIONS or (native_s is not None and len(step_s) >= len(native_s))
         sample.settling = find_settling(step_s, scenario.layer is None, native_s, is_last)
         if is_last or sample.settling.outcome != "unsettled":
             return
         turn = TakeTurn(worker, seconds=float(step_s.sum()) / 2, is_check=True)
-
-
-def _seconds(sample: CellSample) -> Series:
-    return np.array(sample.step_ns, dtype=np.float64) * 1e-9
 
 
 METHOD = SteadyCheck()

@@ -48,8 +48,12 @@ def prepare_server(scratch: Path, size: Size, dtype: DType, seed: int) -> str:
         _DTYPES[dtype],
     ]
     # Kernels from the Hub would be fetched, and only for the devices that it knows.
-    variables = f"HF_HUB_OFFLINE=1 USE_HUB_KERNELS=0 TMPDIR={shlex.quote(str(scratch))}"
-    return f"{variables} exec {shlex.join(words)} {_PLACE}"
+    return with_temporary_files_in(scratch, f"HF_HUB_OFFLINE=1 USE_HUB_KERNELS=0 exec {shlex.join(words)} {_PLACE}")
+
+
+def with_temporary_files_in(folder: Path, line: str) -> str:
+    """By a short name, since a socket's path has 107 bytes at most. A server that cannot make one never answers."""
+    return f"exec 9<{shlex.quote(str(folder))}; export TMPDIR=/proc/$$/fd/9; {line}"
 
 
 def _tokenizer(count: int) -> Tokenizer:

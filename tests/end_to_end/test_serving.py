@@ -4,12 +4,16 @@ import csv
 import io
 import shlex
 import socket
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from harness.errors import HarnessError
 from harness.worker.server_processes import require_loopback
+from harness.workloads.served import with_temporary_files_in
 from tests.support.cli import ONE_ROUND, SUPPORT
 from tests.support.products import ECHO_SERVER
 
@@ -128,6 +132,7 @@ def test_a_server_is_a_tenant(harness):
 
 def test_the_shipped_server_is_transformers_serve_under_the_built_in_product(harness):
     harness.env["HF_HOME"] = str(harness.folder / "hub")
+    before = set(Path("/tmp").glob("pymp-*"))
     summary = harness.summary(
         "compare", "--models", "llm-serve", "--scenarios", "cross-az", "--device", "cpu", *ONE_ROUND
     )
@@ -140,3 +145,15 @@ def test_the_shipped_server_is_transformers_serve_under_the_built_in_product(har
     same, compared = remote["evidence"]["Native's text"].removesuffix(" answers").split(" of ")
     assert same == compared and int(same) > 20
     assert [*(harness.folder / "hub").rglob("*.safetensors"), *harness.scratch.glob("pymp-*")] == []
+    assert set(Path("/tmp").glob("pymp-*")) <= before
+
+
+# Python 3.15.1 cannot make its socket in a folder whose path has 76 to 79 characters, and beyond that it uses /tmp.
+@pytest.mark.parametrize("length", [76, 150])
+def test_the_shipped_servers_sockets_are_in_its_scratch_folder_however_long_its_path(length):
+    program = "import os, multiprocessing.connection as c; print(os.path.realpath(c.Listener().address))"
+    with tempfile.TemporaryDirectory(dir="/tmp") as parent:
+        scratch = Path(f"{parent}/it's $HOME ".ljust(length, "x"))
+        scratch.mkdir()
+        line = with_temporary_files_in(scratch, "exec " + shlex.join([sys.executable, "-c", program]))
+        assert subprocess.check_output(line, shell=True, text=True).startswith(f"{scratch.resolve()}/")

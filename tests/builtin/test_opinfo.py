@@ -26,6 +26,14 @@ def _unfrozen_generators(monkeypatch):
     monkeypatch.setattr("torch.testing._utils.freeze_rng_state", contextlib.nullcontext)
 
 
+@pytest.fixture(autouse=True)
+def _quick_seeding(monkeypatch):
+    """Seeding a backend that is not in use saves a traceback, which takes longer than most samples."""
+    for backend in (torch.cuda, torch.xpu, torch.mtia):
+        if not backend.is_available():
+            monkeypatch.setattr(backend, "manual_seed_all", lambda seed: None)
+
+
 def run(function, sample, device, native):
     def move(value):
         if isinstance(value, torch.Tensor):
@@ -34,7 +42,7 @@ def run(function, sample, device, native):
         return device if is_device else value
 
     first, args, kwargs = tree_map(move, (sample.input, sample.args, sample.kwargs))
-    # torch.manual_seed takes longer than all the rest, as it saves a traceback for each unused backend.
+    # Quicker than torch.manual_seed, which would send the server a call even for a native sample.
     torch.default_generator.manual_seed(0)
     if device.type != "cpu":
         torch.get_device_module(device).manual_seed_all(0)
@@ -60,7 +68,9 @@ def disagreement(info, function, sample, vgpu, native):
                 continue
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
             assert got_strides == wanted_strides or wanted.numel() <= 1, f"strides {got_strides} != {wanted_strides}"
-            if info.name not in UNDEFINED_VALUES:
+            # Most are equal, which is far quicker to see.
+            is_equal = wanted_strides is not None and wanted.dtype != torch.chalf and torch.equal(got, wanted)
+            if not is_equal and info.name not in UNDEFINED_VALUES:
                 torch.testing.assert_close(got, wanted, equal_nan=True)
     except Exception as error:
         return "refused" if "the built-in remote GPU does not support" in str(error) else repr(error)[:200]

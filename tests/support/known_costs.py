@@ -63,17 +63,15 @@ def lengths(device):
     import torch
     from torch import nn
 
-    model = nn.Sequential(*(each for _ in range(3) for each in (nn.Linear(256, 256), nn.GELU(), nn.LayerNorm(256))))
-    batches = itertools.cycle([torch.randn(200 + int(more), 256).to(device) for more in torch.randperm(64)])
+    model = nn.Sequential(*(each for _ in range(3) for each in (nn.Linear(8, 8), nn.GELU(), nn.LayerNorm(8))))
+    batches = itertools.cycle([torch.randn(200 + int(more), 8).to(device) for more in torch.randperm(64)])
     model.to(device)
-    return lambda: model(next(batches))
 
+    def step():
+        end = time.perf_counter() + 0.004
+        result = model(next(batches))
+        while time.perf_counter() < end:
+            pass
+        return result
 
-def lengths_warm(device):
-    import torch
-
-    step = lengths(device)
-    with torch.inference_mode():
-        for _ in range(64):
-            step()
     return step

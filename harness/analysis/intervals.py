@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
 
 MIN_ROUNDS = 5
 ERROR_RATE = 0.05
 # Sampling stops once an interval is narrow, which favours intervals that are too narrow by chance. Drawing them at
 # this stricter level pays for that; tests/benchmarks/coverage.py measures the coverage that results.
 _NOMINAL_ERROR_RATE = 0.03
+# The t of the fewest rounds at that level, for planning. Only an interval imports scipy, which doubles start-up.
+_WIDEST_T = 3.29763
 
 
 class Timing(NamedTuple):
@@ -78,7 +79,7 @@ class Ratio(NamedTuple):
         error = math.hypot(*self.errors.values())
         reach = math.exp(_t_quantile(self.freedom) * error)
         t = abs(math.log(self.value)) / error if error else math.inf if self.value != 1 else 0.0
-        p_value = 2 * float(stdtr(self.freedom, -t))
+        p_value = _p_value(t, self.freedom)
         return Loss(_percent(self.value), _percent(self.value / reach), _percent(self.value * reach), p_value)
 
     def estimate(self) -> Estimate:
@@ -134,7 +135,7 @@ def mean_interval(values: Sequence[float]) -> float | None:
 
 def round_variance_within(half_width: float) -> float:
     """The variance of one round's ratio at which the fewest rounds give that half-width."""
-    return MIN_ROUNDS * (half_width / _t_quantile(MIN_ROUNDS - 1)) ** 2
+    return MIN_ROUNDS * (half_width / _WIDEST_T) ** 2
 
 
 def holm_rejections(p_values: Mapping[str, float]) -> list[str]:
@@ -173,4 +174,12 @@ def _percent(ratio: float) -> float:
 
 @functools.cache
 def _t_quantile(freedom: float) -> float:
+    from scipy.special import stdtrit
+
     return float(stdtrit(freedom, 1 - _NOMINAL_ERROR_RATE / 2))
+
+
+def _p_value(t: float, freedom: float) -> float:
+    from scipy.special import stdtr
+
+    return 2 * float(stdtr(freedom, -t))

@@ -1,5 +1,7 @@
 """Verbs import what they need when they run, so that --help stays quick."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -27,6 +29,9 @@ for verb in (compare, sweep, share, report, check, doctor, list_known, serve):
 
 
 def main() -> None:
+    # Collections during imports and at the exit free next to nothing, and take a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Tables hold ± and ≈ whatever the locale.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:

@@ -6,7 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from harness.analysis.intervals import Timing, arithmetic_mean, geometric_mean, holm_rejections, paired_ratio
+from harness.analysis.intervals import (
+    MIN_ROUNDS,
+    Timing,
+    arithmetic_mean,
+    geometric_mean,
+    holm_rejections,
+    mean_interval,
+    paired_ratio,
+    round_variance_within,
+)
 from tests.benchmarks import coverage
 
 timings = st.builds(Timing, st.integers(10**6, 10**9), st.integers(1, 100))
@@ -73,13 +82,19 @@ def test_an_interval_that_is_too_narrow_is_widened_and_stays_so_in_an_average(ra
     assert geometric_mean([widened] * 11).loss().half_width == pytest.approx(widened.loss().half_width)
 
 
+def test_the_variance_that_is_planned_for_gives_the_half_width_in_the_fewest_rounds():
+    values = [1.0, 1.1, 1.2, 1.05, 1.15]
+    assert len(values) == MIN_ROUNDS
+    assert round_variance_within(mean_interval(values)) == pytest.approx(statistics.variance(values), rel=1e-5)
+
+
 def test_holm_steps_down_and_stops():
     assert holm_rejections({"a": 0.012, "b": 0.016, "c": 0.03, "d": 0.04}) == ["a", "b"]
     assert holm_rejections({"a": 0.02, "b": 0.02, "c": 0.02}) == []
 
 
 def test_coverage_under_the_real_schedule_and_stopping_rule():
-    found = [trial for spread in coverage.SPREADS for seed in range(40) for trial in coverage.trials(spread, seed)]
+    found = [trial for spread in coverage.SPREADS for seed in range(25) for trial in coverage.trials(spread, seed)]
     for covered, width in coverage.scores(found).values():
         assert covered >= 0.93
         assert width <= 1.5

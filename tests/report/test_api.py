@@ -61,15 +61,22 @@ def test_options_are_given_as_python_values():
 def test_each_use_loads_only_what_it_needs(cli):
     script = """
 import sys, harness
-def loaded(): print(sorted({"msgspec", "torch", "pandas", "matplotlib", "paramiko"} & sys.modules.keys()))
+def loaded(): print(sorted({"msgspec", "torch", "pandas", "matplotlib", "paramiko", "scipy"} & sys.modules.keys()))
 loaded()
+import harness.jobs.compare
 from harness.cli.main import app
+loaded()
 app(["report", "run", "--output", "run.md"], standalone_mode=False), harness.render("run"), loaded()
 harness.render("run", format="html"), harness.load("run"), loaded()
 """
     cli.run("run", {"a": {"local": 10}})
     printed = subprocess.check_output([sys.executable, "-c", script], env={"PYTHONPATH": REPOSITORY}, text=True)
-    assert printed.splitlines() == ["[]", "['msgspec']", "['matplotlib', 'msgspec', 'pandas']"]
+    assert printed.splitlines() == [
+        "[]",
+        "['msgspec']",
+        "['msgspec', 'scipy']",
+        "['matplotlib', 'msgspec', 'pandas', 'scipy']",
+    ]
 
 
 def test_a_comparison_runs_in_jupyter(tmp_path, monkeypatch):

@@ -31,6 +31,9 @@ test check: .venv/installed-dev
 	@$(MAKE) $(TOGETHER) $(LANES) $(BESIDE)
 	@$(MAKE) --no-print-directory test-timed
 
+# An idle BLAS thread spins on the other lane's core whenever numpy is imported.
+$(LANES): export OPENBLAS_NUM_THREADS := 1
+
 test-netem: .venv/installed-dev
 	$(PYTEST) $(NETEM)
 

@@ -26,12 +26,11 @@ survives_fork = true
 """
 
 
-# Each takes minutes by the clock. The other costs run on the simulated machine, and in tests/benchmarks.
-@pytest.mark.parametrize("name", ["limiter", "stall"])
-def test_a_known_cost_is_within_five_percent_and_its_interval_holds_the_truth(harness, name):
+# It takes over a minute by the clock. The other costs run on the simulated machine, and in tests/benchmarks.
+def test_a_limiter_is_within_five_percent_and_its_interval_holds_the_truth(harness):
     # One run cannot show 9 in 10, so a miss gets a second. tests/measure counts them on a simulated machine.
     for _ in range(2):
-        ratio, (low, high), truth = measure(harness, name, FORKED)
+        ratio, (low, high), truth = measure(harness, "limiter", FORKED)
         assert ratio == pytest.approx(truth, rel=0.05)
         if low <= truth <= high:
             break

@@ -41,7 +41,8 @@ def test_shapes_that_are_seen_for_the_first_time_do_not_count(harness):
     # A longer delay than cross-az makes first sights dearer, and the host's noise smaller beside them.
     far = harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "5ms"')
     flags = ("--scenarios", far, "--models", cost("lengths"), "--device", "cpu", "--ci-width", "1000%")
-    summary = harness.summary("compare", *flags)
+    # It has room for both steady-state checks on a slow host.
+    summary = harness.summary("compare", *flags, "--time-budget", "65s")
     native, remote = (cell["times"] for cell in summary["cells"])
     # Warm, a step waits once. With a new shape it waits four times more.
     assert 5 < remote["time_ms"] - native["time_ms"] < 11
@@ -80,8 +81,13 @@ def test_a_round_that_is_paused_or_crowded_out_is_measured_again(harness, distur
     controller.communicate()
 
     summary = harness.summary("report", "run")
-    # The few rounds that are left are as noisy as the host. The spoiled one would add hundreds of percent.
-    assert summary["cells"][1]["loss"]["pct"] == pytest.approx(50, abs=25)
+    native, under = (cell["times"] for cell in summary["cells"])
+    _, *later = load_run(harness.folder / "run").rounds
+    assert under["steps"] <= sum(
+        len(each.step_ns) for own in later for each in own.samples if each.scenario != "native"
+    )
+    # One stall of the host would move the mean of so few steps.
+    assert under["p50_ms"] / native["p50_ms"] == pytest.approx(1.5, rel=0.1)
     (note,) = (caution["text"] for caution in summary["cautions"] if caution["kind"] == "remeasured")
     assert "round 1 of" in note and ("other programs used" if disturbance == "load" else "paused for") in note
 

@@ -4,12 +4,14 @@ PIP := $(BIN)/pip install --quiet
 PYTEST := $(BIN)/pytest -q
 
 # These tests do not look at a clock, so their lanes share the cores with each other and with the guest kernel of test-netem.
-UNTIMED := $(addprefix tests/,analysis measure plan report results importers builtin worker test_docs.py)
+WITH_TORCH := tests/builtin tests/worker
+SIMULATED := tests/analysis tests/measure
+FILES := $(addprefix tests/,plan report results importers test_docs.py)
 DEPLOY := tests/deploy
 HOSTS := tests/hosts
 NETEM := tests/agent/test_netem.py
 # Longest first, so that the cores finish together.
-LANES := test-netem test-untimed test-hosts test-deploy
+LANES := test-netem test-with-torch test-hosts test-deploy test-files test-simulated
 # Each gets its own cores. A GPU cannot be divided so.
 TIMED_LANES := $(shell nvidia-smi -L >/dev/null 2>&1 || [ $$(nproc) -lt 2 ] && echo 0 || echo 2)
 TOGETHER := --no-print-directory --output-sync --keep-going --jobs=2
@@ -37,8 +39,14 @@ $(LANES): export OPENBLAS_NUM_THREADS := 1
 test-netem: .venv/installed-dev
 	$(PYTEST) $(NETEM)
 
-test-untimed: .venv/installed-dev
-	$(PYTEST) $(UNTIMED)
+test-with-torch: .venv/installed-dev
+	$(PYTEST) $(WITH_TORCH)
+
+test-simulated: .venv/installed-dev
+	$(PYTEST) $(SIMULATED)
+
+test-files: .venv/installed-dev
+	$(PYTEST) $(FILES)
 
 test-hosts: .venv/installed-dev
 	$(PYTEST) $(HOSTS)
@@ -47,7 +55,8 @@ test-deploy: .venv/installed-dev
 	$(PYTEST) $(DEPLOY)
 
 test-timed: .venv/installed-dev
-	$(PYTEST) --numprocesses=$(TIMED_LANES) --dist=worksteal $(addprefix --ignore=,$(NETEM) $(UNTIMED) $(HOSTS) $(DEPLOY))
+	$(PYTEST) --numprocesses=$(TIMED_LANES) --maxschedchunk=1 \
+		$(addprefix --ignore=,$(NETEM) $(WITH_TORCH) $(SIMULATED) $(FILES) $(HOSTS) $(DEPLOY))
 
 # The tests look here first. The kubelet's release has to work with Debian's containerd.
 tools: .tools/bin/kubelet
@@ -60,7 +69,7 @@ tools: .tools/bin/kubelet
 	$(PYTHON) -m venv .venv
 	@if ! nvidia-smi -L >/dev/null 2>&1 && ! $(BIN)/pip show --quiet torch 2>/dev/null; then \
 		echo "No GPU found: installing a CPU build of torch"; \
-		$(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python --torch-backend cpu torch \
+		$(PIP) uv && UV_HTTP_RETRIES=1 $(BIN)/uv pip install --quiet --python $(BIN)/python --torch-backend cpu torch \
 		|| echo "No CPU build could be had: installing the default one"; \
 	fi
 	$(PIP) --editable .

@@ -9,6 +9,8 @@ from tests.support.cluster import running_cluster
 
 pytest.register_assert_rewrite("tests.support.links")
 
+LONGEST = ("test_known_losses.py", "test_serving.py", "test_suite.py", "test_statuses.py")
+
 # `make tools` puts the cluster's programs, helm and actionlint there.
 os.environ["PATH"] = os.pathsep.join([str(REPOSITORY / ".tools/bin"), os.environ["PATH"]])
 
@@ -34,6 +36,11 @@ def cluster(tmp_path_factory):
     """It ends with its module, so that it is not busy beside tests that look at a clock."""
     with running_cluster(tmp_path_factory.mktemp("cluster")) as running:
         yield running
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no lane is left alone with one at the end."""
+    items.sort(key=lambda item: not (item.path.parent.name == "end_to_end" and item.path.name in LONGEST))
 
 
 def pytest_configure():

@@ -20,10 +20,27 @@ from harness.plan.model import Link, Network
 from harness.rpc.child import FaultError
 from harness.rpc.requests import CheckNetwork
 from tests.support import links
-from tests.support.cli import ONE_ROUND, SUPPORT, causes, wait_until, workload
+from tests.support.cli import ONE_ROUND, SUPPORT, causes, wait_until
+from tests.support.products import ECHO_SERVER
 
 UNTOUCHED = links.host_qdiscs()
 assert "UML" in open("/proc/cpuinfo").read()  # noqa: PTH123, SIM115
+
+ECHOING = f'[remote]\nserver = {ECHO_SERVER}\nenv = {{ HOST = "{{connect_host}}", PORT = "{{connect_port}}" }}'
+PING = """
+import os, socket, statistics, time
+server = "PORT" in os.environ and socket.create_connection((os.environ["HOST"], int(os.environ["PORT"])))
+
+def step_ms():
+    began = time.perf_counter()
+    time.sleep(0.004)
+    if server:
+        server.sendall(b".")
+        server.recv(1)
+    return 1e3 * (time.perf_counter() - began)
+
+print("took", statistics.median(step_ms() for _ in range(15)), "ms")
+"""
 
 
 @pytest.mark.parametrize("check", [links.check_delay, links.check_jitter, links.check_rate, links.check_packet_loss])
@@ -42,10 +59,13 @@ def test_tc_reads_back_half_of_the_link_on_each_end():
 
 def test_a_whole_comparison_picks_netem(harness):
     file = harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "20ms"')
-    summary = harness.summary("compare", "--scenarios", file, "--models", workload("steady"), *ONE_ROUND)
+    # A command, since importing torch is slow in this kernel.
+    harness.write("ping.py", PING)
+    flags = ("--vgpu", harness.write("acme.toml", ECHOING), "--scenarios", file, "--pattern", r"took ([\d.]+) ms")
+    summary = harness.summary("compare", *flags, "--command", f"{sys.executable} ping.py", *ONE_ROUND)
     assert causes(summary) == {}
     assert summary["columns"][1]["shaper"] == "netem"
-    native, far = (cell["times"]["p50_ms"] for cell in summary["cells"])
+    native, far = (cell["times"]["time_ms"] for cell in summary["cells"])
     assert far - native == pytest.approx(20, abs=4)
 
 
@@ -117,8 +137,7 @@ def test_a_foreign_qdisc_is_refused_and_kept(harness):
 
 def test_an_interface_is_put_back_after_sigkill_and_the_run_resumes(harness):
     client = "import os, socket; socket.create_connection(('127.0.0.1', int(os.environ.get('PORT') or exit())))"
-    server = ["{python}", str(SUPPORT / "echo_server.py"), "{bind_host}", "{bind_port}"]
-    harness.write("acme.toml", f'[remote]\nserver = {server}\nenv = {{ PORT = "{{connect_port}}" }}')
+    harness.write("acme.toml", ECHOING)
     harness.write("far.toml", 'mode = "remote"\n[link]\nrtt = "50ms"')
     flags = ("--vgpu", "acme.toml", "--scenarios", "far.toml", "--interface", "lo", "--run-dir", "run", *ONE_ROUND)
     controller = harness.start("compare", *flags, "--command", f'{sys.executable} -c "{client}"')

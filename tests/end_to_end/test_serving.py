@@ -133,9 +133,8 @@ def test_a_server_is_a_tenant(harness):
 def test_the_shipped_server_is_transformers_serve_under_the_built_in_product(harness):
     harness.env["HF_HOME"] = str(harness.folder / "hub")
     before = set(Path("/tmp").glob("pymp-*"))
-    summary = harness.summary(
-        "compare", "--models", "llm-serve", "--scenarios", "cross-az", "--device", "cpu", *ONE_ROUND
-    )
+    flags = ("--models", "llm-serve", "--tokens", "16x6", "--scenarios", "cross-az", "--device", "cpu", *ONE_ROUND)
+    summary = harness.summary("compare", *flags)
     assert {(cell["status"], cell["cause"]) for cell in summary["cells"]} == {("ok", None)}
     native, remote = (
         summary["cell"]["llm-serve at concurrency 1: TPOT, mean", each] for each in ("native", "cross-az")

@@ -28,7 +28,7 @@ _PER = r"(?: ?/ ?|(?:^|[ _])per[ _])"
 _TIME_UNIT = re.compile(rf"({UNIT})(?:{_PER}(?!(?:{UNIT})$)[^\W\d_]+)?", re.IGNORECASE)
 # Seconds in a second, as of audio, may be better high or low.
 _RATE_UNIT = re.compile(rf"(?!(?:{UNIT}){_PER})([^\W\d_]*){_PER}({UNIT})(/user|/gpu)?", re.IGNORECASE)
-_NAMED_RATES = {"fps": "frames/s", "qps": "queries/s", "rps": "requests/s", "hz": "1/s"}
+NAMED_RATES = {"fps": "frames/s", "qps": "queries/s", "rps": "requests/s", "hz": "1/s"}
 # tc reads "mbps" as bytes and most people read it as bits, so it is not accepted.
 _BITS_PER_SECOND = {
     prefix + unit: scale
@@ -54,7 +54,7 @@ def unit_named(text: str) -> Unit | None:
         return Unit(MILLISECONDS[time[1].casefold()])
     if rate := _RATE_UNIT.fullmatch(text):
         return Unit(1e3 / MILLISECONDS[rate[2].casefold()], f"{rate[1] or 1}/s{rate[3] or ''}")
-    return Unit(1.0, name) if (name := _NAMED_RATES.get(text.casefold())) else None
+    return Unit(1.0, name) if (name := NAMED_RATES.get(text.casefold())) else None
 
 
 def is_a_figure(value: float) -> bool:

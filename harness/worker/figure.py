@@ -6,7 +6,7 @@ import re
 from harness.errors import HarnessError
 from harness.plan.patterns import REPORTED_TIME, Group
 from harness.plan.units import MILLISECONDS_AFTER_A_TIME as _MILLISECONDS
-from harness.plan.units import UNIT, Unit, is_a_figure, unit_named
+from harness.plan.units import NAMED_RATES, UNIT, Unit, is_a_figure, unit_named
 from harness.results.records import Figure
 
 _CONTEXT_CHARACTERS = 40
@@ -24,7 +24,7 @@ _NO_LABEL = r"\b(?![ \t]*[=:][ \t]*[-+.0-9])"
 _TIME_AFTER = re.compile(rf"[ \t]*({UNIT}|(?-i:m|h)){_NO_LABEL}", re.IGNORECASE)
 _TIME_BEFORE = re.compile(rf"(?:[(\[_]|\bin )({UNIT})[^\w\n]*\Z", re.IGNORECASE)
 # As in "30 it/s", and in "Samples per second: 30".
-_RATE = rf"([^\W\d_]*(?:/|[ _]per[ _])(?:{UNIT})|fps|qps|rps|hz)"
+_RATE = rf"([^\W\d_]*(?:/|[ _]per[ _])(?:{UNIT})|{'|'.join(NAMED_RATES)})"
 _RATE_AFTER = re.compile(rf"[ \t]*{_RATE}{_NO_LABEL}", re.IGNORECASE)
 _RATE_BEFORE = re.compile(rf"(?<![^\W\d_]){_RATE}[^\w\n]*\Z", re.IGNORECASE)
 _ANOTHERS_UNIT = re.compile(rf"[0-9][ \t]*{_RATE}[^\w\n=:]*\Z", re.IGNORECASE)
